@@ -18,6 +18,11 @@ const (
 	inSeries
 )
 
+// of describes the part of an algorithm.
+func (p part) of(algorithm string) string {
+	return algorithm + [...]string{multiplying: "'s GEMM alone", communicating: "'s communication alone", inSeries: ""}[p]
+}
+
 // parts returns the entries that a case's overlap columns need.
 func (r *rank) parts(c Case, entries []*entry) (parts []*entry) {
 	product := c.Op.Product

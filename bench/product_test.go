@@ -135,3 +135,12 @@ func TestOverlapColumnsFollowFromTheParts(t *testing.T) {
 		}
 	}
 }
+
+// At this shape, cuBLASLt's best kernel on an H100 has clusters of 8 blocks, which find no
+// room beside three ranks' waiting all-reduces.
+func TestAProductStartsBesideWaitingCollectives(t *testing.T) {
+	kind := backendtest.GPU(t)
+	config := quick(kind, 4)
+	config.Warmup, config.Inner = 20, 64
+	wantAllRight(t, kind.New(t, 4), config, []Case{product(ops.Find("gemm-ar"), elem.Float16, 4, 256, 512, 128)})
+}

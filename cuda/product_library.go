@@ -6,6 +6,7 @@ import (
 
 	"tsbench/cuda/internal/cublas"
 	"tsbench/cuda/internal/driver"
+	"tsbench/internal/backend"
 	"tsbench/internal/elem"
 	"tsbench/internal/plan"
 )
@@ -43,7 +44,7 @@ func (p *program) loadLibraryProduct(g plan.Gemm) func(driver.Stream) {
 		}
 		t := map[elem.Type]cublas.DataType{elem.Float16: cublas.Float16, elem.BFloat16: cublas.BFloat16, elem.Float32: cublas.Float32}
 		m, err := library.Plan(p.blas, cublas.Problem{Type: t[p.plan.Type], M: block.Rows, N: g.N, K: g.K,
-			A: p.at(block.A), B: p.at(g.B), Out: p.at(block.Out[0]), Workspace: p.blasWorkspace})
+			A: p.at(block.A), B: p.at(g.B), Out: p.at(block.Out[0]), Workspace: p.blasWorkspace, MostCluster: p.mostCluster()})
 		if p.keep(err) {
 			p.matmuls = append(p.matmuls, m)
 		}
@@ -54,6 +55,18 @@ func (p *program) loadLibraryProduct(g plan.Gemm) func(driver.Stream) {
 			p.keep(m.Queue(stream))
 		}
 	}
+}
+
+// mostCluster bounds cuBLASLt's clusters where other ranks' kernels wait on the same GPU, and
+// is otherwise 0. They leave this rank its share of the SMs, but spread over the GPU's 8
+// processing clusters, and a larger cluster than one of those has room for would never start.
+func (p *program) mostCluster() int {
+	const processingClusters = 8
+	info := p.backend.Info()
+	if info.Placement != backend.PlacementSharedGPU || p.plan.Flags == 0 && !p.library {
+		return 0
+	}
+	return max(2, int(plan.Pieces(int64(info.Slices), processingClusters)))
 }
 
 func (d *device) closeProductLibrary() {

@@ -4,6 +4,7 @@ package cublas
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -53,6 +54,7 @@ type Calls struct {
 	PreferenceDestroy func(Descriptor) Status                                              `c:"cublasLtMatmulPreferenceDestroy"`
 
 	Heuristic func(h Handle, op, a, b, c, d, preference Descriptor, wanted int32, best *Heuristic, found *int32) Status `c:"cublasLtMatmulAlgoGetHeuristic"`
+	ConfigGet func(h *Heuristic, attribute int32, value *uint16, bytes uintptr, written *uintptr) Status                `c:"cublasLtMatmulAlgoConfigGetAttribute"`
 	Matmul    func(h Handle, op Descriptor, alpha *float32, a driver.Pointer, aLayout Descriptor, b driver.Pointer, bLayout Descriptor,
 		beta *float32, c driver.Pointer, cLayout Descriptor, d driver.Pointer, dLayout Descriptor,
 		algorithm *Heuristic, workspace driver.Pointer, workspaceBytes uintptr, s driver.Stream) Status `c:"cublasLtMatmul"`
@@ -102,6 +104,8 @@ type Problem struct {
 	M, N, K   int64
 	A, B, Out driver.Pointer
 	Workspace driver.Pointer
+	// MostCluster, unless it is 0, bounds the blocks that must start together.
+	MostCluster int
 }
 
 // Matmul is a problem with its algorithm chosen.
@@ -142,14 +146,29 @@ func (l *Library) Plan(h Handle, p Problem) (*Matmul, error) {
 		address |= 256
 		do(c.PreferenceSet(preference, firstAlignment+int32(i), new(uint64(address&-address)), narrow))
 	}
-	if do(c.Heuristic(h, m.op, m.b, m.a, m.out, m.out, preference, 1, &m.best, &found)); failure == nil && found == 0 {
-		failure = fmt.Errorf("cuBLASLt has no algorithm for %d x %d x %d", p.M, p.N, p.K)
+	var ranked [32]Heuristic
+	do(c.Heuristic(h, m.op, m.b, m.a, m.out, m.out, preference, int32(len(ranked)), &ranked[0], &found))
+	best := slices.IndexFunc(ranked[:found], func(h Heuristic) bool { return p.MostCluster == 0 || l.cluster(h) <= p.MostCluster })
+	if failure == nil && best < 0 {
+		failure = fmt.Errorf("cuBLASLt has no algorithm for %d x %d x %d that can run here", p.M, p.N, p.K)
 	}
 	if failure != nil {
 		m.Close()
 		return nil, failure
 	}
+	m.best = ranked[best]
 	return m, nil
+}
+
+// cluster returns the blocks in an algorithm's clusters, or 16 for the rarer shapes.
+func (l *Library) cluster(h Heuristic) int {
+	const clusterShape = 8
+	var shape uint16
+	l.Calls.ConfigGet(&h, clusterShape, &shape, unsafe.Sizeof(shape), new(uintptr))
+	if blocks := []int{1, 1, 1, 2, 4, 2, 4, 8, 4, 8, 16, 8, 8}; int(shape) < len(blocks) {
+		return blocks[shape]
+	}
+	return 16
 }
 
 // Queue starts the product on a stream.

@@ -1,6 +1,8 @@
 package drivertest
 
 import (
+	"unsafe"
+
 	"tsbench/cuda/internal/cublas"
 	"tsbench/cuda/internal/driver"
 )
@@ -29,8 +31,13 @@ func (p *Process) LoadCuBLAS() (*cublas.Library, error) {
 		PreferenceCreate: describe, DescSet: set, PreferenceSet: set,
 		DescDestroy: destroy, LayoutDestroy: destroy, PreferenceDestroy: destroy,
 
-		Heuristic: func(h cublas.Handle, _, _, _, _, _, _ cublas.Descriptor, _ int32, _ *cublas.Heuristic, found *int32) cublas.Status {
-			*found = 1
+		// The best algorithm has clusters of 8 blocks, and the next of 2.
+		ConfigGet: func(h *cublas.Heuristic, _ int32, shape *uint16, _ uintptr, _ *uintptr) cublas.Status {
+			*shape = uint16(h[0])
+			return 0
+		},
+		Heuristic: func(h cublas.Handle, _, _, _, _, _, _ cublas.Descriptor, wanted int32, best *cublas.Heuristic, found *int32) cublas.Status {
+			*found = int32(copy(unsafe.Slice(best, wanted), []cublas.Heuristic{{7}, {3}}))
 			return call("cublasLtMatmulAlgoGetHeuristic", func(t *thread) { find(t, "cuBLASLt handle", h) })
 		},
 		Matmul: func(h cublas.Handle, _ cublas.Descriptor, _ *float32, a driver.Pointer, _ cublas.Descriptor, b driver.Pointer, _ cublas.Descriptor,
