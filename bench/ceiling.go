@@ -25,13 +25,7 @@ func (r *rank) exceedsCache(c Case) bool {
 	if c.Members == 1 && (c.InPlace || r.onLinks()) || r.onLinks() && !r.info.Peers {
 		return false
 	}
-	var footprint int64
-	for m := range plan.Member(c.Members) {
-		in, out := c.Op.Places(c.Case, m)
-		if footprint += max(in.Bytes, out.Bytes); !c.InPlace {
-			footprint += min(in.Bytes, out.Bytes)
-		}
-	}
+	footprint := c.Op.Footprint(c.Case)
 	if r.onLinks() {
 		return footprint/int64(c.Members) >= 2*r.info.CacheBytes
 	}

@@ -40,6 +40,11 @@ func (t *trial) check(e *entry) error {
 		}
 		found.add(exact)
 	}
+	if t.Rounds == 0 && t.DumpDir != "" { // what the outputs are depends on the algorithm
+		if err := t.stage(e, 1, 0); err != nil {
+			return err
+		}
+	}
 	if t.Rounds > 0 || t.DumpDir != "" {
 		sampled, err := t.checkRandomCall(e)
 		if err != nil {
@@ -75,6 +80,11 @@ func (t *trial) checkExactly(e *entry) (found finding, err error) {
 	}
 	var queued []watched
 	for i, calls := range batches {
+		if i%queuedRounds == 0 {
+			if err := t.stage(e, i+1, min(i+queuedRounds, len(batches))); err != nil {
+				return found, err
+			}
+		}
 		queued = append(queued, t.queueRound(e, i+1, calls)...)
 		last := i == len(batches)-1
 		if last {
@@ -104,7 +114,7 @@ func (t *trial) queueRound(e *entry, round, calls int) []watched {
 	t.fillInputs(recipe)
 	e.program.Run(calls)
 	if round == 1 {
-		t.injectFlip()
+		t.injectFlip(e, recipe)
 	}
 	spans := slices.Concat(outputs, t.keptInputs(recipe))
 	for i := range spans {

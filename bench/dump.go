@@ -1,47 +1,29 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"tsbench/internal/npy"
-	"tsbench/internal/plan"
 	"tsbench/ops"
 )
 
 const dumpPieceBytes = 8 << 20
 
-// columns gives the width of each of a rank's matrices, or 0 for a plain list.
-func (t *trial) columns() (w ops.Windows) {
-	switch {
-	case t.c.Op.Product != nil:
-		return t.c.Op.Product.Windows(t.c.Case, t.member)
-	case !t.c.Op.Irregular:
-		w.A.Columns, w.Out.Columns = t.c.N, t.c.N
-	}
-	return w
-}
-
-func (t *trial) dumpInputs() error {
-	if t.c.Op.Product == nil {
-		return t.dump("in", t.in, t.columns().A.Columns)
-	}
-	if err := t.dump("a", t.in, t.columns().A.Columns); err != nil {
-		return err
-	}
-	return t.dump("b", t.buffers[ops.BufferB], t.columns().B.Columns)
-}
-
-// dump writes each rank's input or output, where it has one. It is collective.
-func (t *trial) dump(name string, extent plan.Extent, columns int64) error {
+// dump writes each rank's inputs, or its outputs. It is collective.
+func (t *trial) dump(outputs bool) (err error) {
 	if t.DumpDir == "" {
 		return nil
 	}
-	var err error
-	if extent.Bytes > 0 {
-		err = t.writeArray(filepath.Join(t.DumpDir, fmt.Sprintf("rank%d.%s.npy", t.world.Rank(), name)), extent, columns)
+	arrays, out := t.c.Op.Arrays(t.c.Case, t.member)
+	if outputs {
+		arrays = out
+	}
+	for i := 0; i < len(arrays) && err == nil; i++ {
+		err = t.writeArray(filepath.Join(t.DumpDir, fmt.Sprintf("rank%d.%s.npy", t.world.Rank(), arrays[i].Name)), arrays[i])
 	}
 	if err = t.agree(err); err != nil {
 		return refusal{fmt.Errorf("--dump: %w", err)}
@@ -49,23 +31,31 @@ func (t *trial) dump(name string, extent plan.Extent, columns int64) error {
 	return nil
 }
 
-func (t *trial) writeArray(path string, extent plan.Extent, columns int64) (err error) {
+func (t *trial) writeArray(path string, a ops.Array) (err error) {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	elements := extent.Bytes / t.c.Type.Size()
-	shape := []int64{elements}
-	if columns > 0 {
-		shape = []int64{elements / columns, columns}
+	rows, width := int64(1), a.Type.Size() // without a pitch, each element is a row
+	for _, n := range a.Shape {
+		rows *= n
 	}
-	array, err := npy.NewWriter(file, t.c.Type, shape...)
-	buffer := make([]byte, min(dumpPieceBytes, extent.Bytes))
-	for at := int64(0); at < extent.Bytes && err == nil; at += dumpPieceBytes {
-		piece := buffer[:min(dumpPieceBytes, extent.Bytes-at)]
-		if err = t.device.Read(extent.Offset+at, piece); err == nil {
-			err = array.Append(piece)
+	if a.Pitch > 0 {
+		rows, width = a.Shape[0], width*a.Shape[1]
+	}
+	pitch := cmp.Or(a.Pitch, width)
+	each := max(1, min(rows, dumpPieceBytes/pitch))
+	buffer := make([]byte, each*pitch)
+	array, err := npy.NewWriter(file, a.Type, a.Shape...)
+	for first := int64(0); first < rows && err == nil; first += each {
+		count := min(each, rows-first)
+		err = t.device.Read(t.buffers[a.Buffer].Offset+a.Offset+first*pitch, buffer[:(count-1)*pitch+width])
+		for row := int64(1); row < count && pitch > width; row++ {
+			copy(buffer[row*width:], buffer[row*pitch:][:width])
+		}
+		if err == nil {
+			err = array.Append(buffer[:count*width])
 		}
 		t.pulse.Beat()
 	}

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"tsbench/internal/backend"
+	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 )
 
@@ -76,18 +78,24 @@ func (t *trial) injectIntoPlan(e *entry) (*plan.Program, error) {
 
 // injectFlip corrupts the victim's output or, if it has none, that of the next
 // member that does.
-func (t *trial) injectFlip() {
+func (t *trial) injectFlip(e *entry, recipe pattern.Recipe) {
 	if t.Inject.Kind != Flip || !t.group.Has(t.Inject.Rank) {
 		return
 	}
 	for i := range t.GroupSize {
 		m := plan.Member((int(t.victim()) + i) % t.GroupSize)
-		if _, out := t.c.Op.Places(t.c.Case, m); out.Bytes == 0 {
+		output := watched{Span: backend.Span{Extent: t.out, Recipe: recipe}}
+		if t.c.Op.Workload != nil {
+			output = append(t.contentsOf(e, m, recipe).out, watched{})[0]
+		} else if _, out := t.c.Op.Places(t.c.Case, m); m != t.member {
+			output.Bytes = out.Bytes
+		}
+		if output.Bytes == 0 {
 			continue
 		}
-		if size := t.c.Type.Size(); m == t.member {
+		if size := output.Recipe.Type.Size(); m == t.member {
 			// A high bit, since an average may differ in its lowest.
-			t.device.Flip(t.out.Offset+t.out.Bytes/size/2*size+size-1, 0x40)
+			t.device.Flip(output.locate(output.Bytes/size/2*size)+size-1, 0x40)
 		}
 		return
 	}

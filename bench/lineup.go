@@ -113,7 +113,7 @@ func (r *rank) admit(c Case, data int64) error {
 		return r.tooBig(data)
 	}
 	if rate := r.info.SlowestRate; rate > 0 {
-		work := float64(c.Op.Traffic(c.Case))
+		work := float64(max(c.Op.Traffic(c.Case), c.Op.Footprint(c.Case)))
 		if c.Op.Product != nil {
 			work += c.Op.Product.FLOPs(c.Case) / flopsPerByte
 		}

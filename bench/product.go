@@ -62,29 +62,35 @@ func (t *trial) compareProducts() (found finding, err error) {
 // referenceProduct sums one element in float64. The bound allows each member's partial
 // result to be rounded and added in the element type, and for float32's own error.
 func (t *trial) referenceProduct(row, column int64) (want, bound float64) {
-	values := func(kind pattern.Kind, row, k int64) []float32 {
-		for m := range plan.Member(t.c.Members) {
-			recipe, all := t.timingRecipe(), t.c.Op.Product.Windows(t.c.Case, m)
-			if w := map[pattern.Kind]pattern.Window{pattern.Left: all.A, pattern.Right: all.B}[kind]; w.Holds(row, k) {
-				data := make([]byte, w.Columns*t.c.Type.Size())
-				recipe.From = m
-				t.windowed("", plan.Extent{}, recipe, kind, w).Recipe.Generate(data, (row-w.Row)*int64(len(data)))
-				return t.c.Type.Widen(data)
-			}
-		}
-		panic("bench: no member holds a part of an operand")
+	a, b := t.operandRow(pattern.Left, row), t.operandRow(pattern.Right, column)
+	depth := t.c.Op.Product.Windows(t.c.Case, 0).A.Columns
+	if t.c.Op.Product.OnMesh { // its partial results stay in float32
+		depth = t.c.K
 	}
 	var parts, partials, terms float64
-	for k := int64(0); k < t.c.K; parts++ {
-		a, b := values(pattern.Left, row, k), values(pattern.Right, column, k)
+	for k := int64(0); k < t.c.K; k, parts = k+depth, parts+1 {
 		var partial float64
-		for i := range a {
+		for i := k; i < k+depth; i++ {
 			term := float64(a[i]) * float64(b[i])
 			partial, terms = partial+term, terms+math.Abs(term)
 		}
-		want, partials, k = want+partial, partials+math.Abs(partial), k+int64(len(a))
+		want, partials = want+partial, partials+math.Abs(partial)
 	}
 	// Tensor cores truncate, so their error grows with K's root even as a share of the terms.
 	summing := 0x1p-22 * math.Sqrt(float64(t.c.K))
 	return want, (parts+1)*math.Ldexp(partials, -t.c.Type.Precision()) + summing*terms + parts*t.c.Type.Tiny()
+}
+
+// operandRow puts a row of the whole A or B together, from the timed inputs of the members that hold it.
+func (t *trial) operandRow(kind pattern.Kind, row int64) (values []float32) {
+	for m := plan.Member(0); int64(len(values)) < t.c.K; m++ { // they hold its parts in order
+		recipe, all := t.timingRecipe(), t.c.Op.Product.Windows(t.c.Case, m)
+		if w := map[pattern.Kind]pattern.Window{pattern.Left: all.A, pattern.Right: all.B}[kind]; w.Holds(row, int64(len(values))) {
+			data := make([]byte, w.Columns*t.c.Type.Size())
+			recipe.From = m
+			t.windowed("", plan.Extent{}, recipe, kind, w).Recipe.Generate(data, (row-w.Row)*int64(len(data)))
+			values = append(values, t.c.Type.Widen(data)...)
+		}
+	}
+	return values
 }

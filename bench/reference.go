@@ -17,20 +17,20 @@ const sampledRuns, runElements = 8, 32
 func (t *trial) checkRandomCall(e *entry) (finding, error) {
 	recipe := t.timingRecipe()
 	for _, output := range t.outputs(t.checkRecipe(0)) {
-		output.Recipe.Kind, output.Recipe.From = pattern.Bits, t.member
+		output.Recipe.Kind, output.Recipe.Table, output.Recipe.From = pattern.Bits, nil, 0
 		t.device.Poison(output.Span)
 	}
 	if err := t.restore(); err != nil {
 		return finding{}, err
 	}
-	if err := t.dumpInputs(); err != nil {
+	if err := t.dump(false); err != nil {
 		return finding{}, err
 	}
 	e.program.Run(1)
 	if err := t.settle(); err != nil {
 		return finding{}, err
 	}
-	if err := t.dump("out", t.out, t.columns().Out.Columns); err != nil {
+	if err := t.dump(true); err != nil {
 		return finding{}, err
 	}
 	if t.c.Op.Product != nil {
@@ -40,21 +40,24 @@ func (t *trial) checkRandomCall(e *entry) (finding, error) {
 }
 
 func (t *trial) compareSample(outputs []watched) (found finding, err error) {
-	size, runs := t.c.Type.Size(), plan.Pieces(sampledRuns, int64(max(1, len(outputs))))
+	runs := plan.Pieces(sampledRuns, int64(max(1, len(outputs))))
 	for _, output := range outputs {
 		if output.Recipe.From == pattern.Everyone && !t.c.Type.Float() {
 			continue // integers have no rounding, and the exact rounds span their range
 		}
+		size := output.Recipe.Type.Size()
 		elements := output.Bytes / size
 		length := min(runElements, elements)
 		got := make([]byte, length*size)
 		for run := range min(runs, elements/length) {
 			at := (elements - length) * run / max(1, runs-1) * size
-			if err := t.device.Read(output.Offset+at, got); err != nil {
-				return found, err
+			for part := range output.Recipe.Strides.Stretches(at, int64(len(got))) {
+				if err := t.device.Read(output.Offset+part.To, got[part.At-at:][:part.Bytes]); err != nil {
+					return found, err
+				}
 			}
 			for i := int64(0); i < int64(len(got)); i += size {
-				if problem := compareElement(output, at+i, t.c.Type.Load(got[i:])); problem != "" {
+				if problem := compareElement(output, at+i, output.Recipe.Type.Load(got[i:])); problem != "" {
 					found.add(finding{1, "on random inputs, " + problem})
 				}
 			}
@@ -65,17 +68,12 @@ func (t *trial) compareSample(outputs []watched) (found finding, err error) {
 
 // compareElement describes what is wrong with an element, if anything is.
 func compareElement(output watched, at int64, got uint64) string {
-	recipe := output.Recipe
-	if recipe.From != pattern.Everyone {
+	recipe, inputs := output.Recipe, output.Recipe.Terms(at)
+	if inputs == nil {
 		if got == recipe.Element(at) {
 			return ""
 		}
 		return output.describe(at, got)
-	}
-	inputs := make([]float64, recipe.Group.Size)
-	for m := range inputs {
-		recipe.From = plan.Member(m)
-		inputs[m] = recipe.Type.Decode(recipe.Element(at))
 	}
 	want, bound := reference(recipe.Type, recipe.Op, inputs)
 	if math.Abs(recipe.Type.Decode(got)-want) <= bound {

@@ -115,13 +115,13 @@ func (t *trial) fillRates(row *report.Row) {
 	}
 	rate := func(bytes float64) float64 { return bytes / (*row.TimeUS / 1e6) }
 	if product := t.c.Op.Product; product != nil {
-		if row.TFLOPS = new(rate(product.FLOPs(t.c.Case)/float64(t.c.Members)) / 1e12); product.Alone {
+		if row.TFLOPS = new(rate(product.FLOPs(t.c.Case)/float64(t.c.Members)) / 1e12); t.c.Bytes == 0 {
 			return
 		}
 	}
-	bus := rate(float64(t.c.Bytes) * t.c.Op.BusFactor(t.c.Members))
+	bus := rate(t.c.Op.BusBytes(t.c.Case))
 	row.AlgBWGBs = new(rate(float64(t.c.Bytes)) / 1e9)
-	if t.c.Members > 1 {
+	if t.c.Members > 1 && bus > 0 {
 		row.BusBWGBs = new(bus / 1e9)
 	}
 	switch {

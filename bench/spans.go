@@ -20,10 +20,16 @@ type watched struct {
 	start int64 // the heap offset of the element that a message counts as 0
 }
 
+// locate returns the heap offset of a byte of the span.
+func (w watched) locate(at int64) int64 {
+	_, to := w.Recipe.Strides.Locate(at)
+	return w.Offset + to
+}
+
 func (w watched) describe(offset int64, got uint64) string {
 	t := w.Recipe.Type
 	return fmt.Sprintf("element %d of %s is %s, want %s",
-		(w.Offset+offset-w.start)/t.Size(), w.name, t.Format(got), t.Format(w.Recipe.Element(offset)))
+		(w.locate(offset)-w.start)/t.Size(), w.name, t.Format(got), t.Format(w.Recipe.Element(offset)))
 }
 
 func (t *trial) recipe(kind pattern.Kind, round int) pattern.Recipe {
@@ -47,20 +53,23 @@ func (t *trial) checkRecipe(round int) pattern.Recipe {
 }
 
 func (t *trial) fillInputs(recipe pattern.Recipe) {
-	if t.c.Op.Product == nil {
-		t.device.Fill(backend.Span{Extent: t.in, Recipe: recipe})
-		return
+	inputs := []watched{{Span: backend.Span{Extent: t.in, Recipe: recipe}}}
+	if t.c.Op.Product != nil {
+		inputs = append(t.operands(recipe), watched{Span: t.workspace()})
+	} else if t.c.Op.Workload != nil {
+		inputs = t.staged[recipe.Round].in
 	}
-	for _, operand := range t.operands(recipe) {
-		t.device.Fill(operand.Span)
+	for _, input := range inputs {
+		t.device.Fill(input.Span)
 	}
-	t.device.Fill(t.workspace())
 }
 
 // outputs is what the operation declares that this rank must end with.
 func (t *trial) outputs(recipe pattern.Recipe) (spans []watched) {
 	if t.c.Op.Product != nil {
 		return []watched{t.result(recipe)}
+	} else if t.c.Op.Workload != nil {
+		return t.staged[recipe.Round].out
 	}
 	for _, region := range t.c.Op.Expect(t.c.Case, t.member) {
 		recipe.From, recipe.Offset = region.From, region.FromOffset
@@ -74,6 +83,8 @@ func (t *trial) outputs(recipe pattern.Recipe) (spans []watched) {
 func (t *trial) keptInputs(recipe pattern.Recipe) (spans []watched) {
 	if t.c.Op.Product != nil {
 		return t.operands(recipe)
+	} else if t.c.Op.Workload != nil {
+		return t.staged[recipe.Round].kept
 	}
 	clamp := func(offset int64) int64 { return min(max(offset, t.in.Offset), t.in.End()) }
 	for _, ends := range [][2]int64{{t.in.Offset, clamp(t.out.Offset)}, {clamp(t.out.End()), t.in.End()}} {
@@ -96,14 +107,11 @@ func (t *trial) guards(e *entry) (spans []watched) {
 			spans = append(spans, watched{span, "the guard " + []string{"before ", "after "}[side] + name, offset})
 		}
 	}
-	switch {
-	case !t.c.InPlace:
+	if start := min(t.in.Offset, t.out.Offset); t.c.InPlace {
+		guard("the data", plan.Extent{Offset: start, Bytes: max(t.in.End(), t.out.End()) - start})
+	} else {
 		guard("the input", t.in)
 		guard("the output", t.out)
-	case t.in.Bytes > t.out.Bytes: // in place, the larger holds the smaller
-		guard("the data", t.in)
-	default:
-		guard("the data", t.out)
 	}
 	for id, buffer := range e.chosen.plan.Buffers {
 		if buffer.Kind != plan.Data || id >= int(ops.BufferB) {

@@ -62,7 +62,9 @@ func (t *trial) timeline(lanes []plan.Lane, marks []backend.Mark) []traceEvent {
 		case backend.TileWaits:
 			name = "wait"
 		case backend.TileComputes:
-			name = fmt.Sprint("compute block ", m.Index)
+			if name = fmt.Sprint("compute block ", m.Index); len(product.Panels) > 0 {
+				name = fmt.Sprint("compute step ", product.Turn(m.Index).Index)
+			}
 			if out := product.Blocks[m.Index].Out; len(out) == 1 && out[0].Member != t.member {
 				arrival = fmt.Sprintf("shard for rank %d sent", t.group.Rank(out[0].Member))
 			}

@@ -16,10 +16,12 @@ import (
 type trial struct {
 	*rank
 	c       Case
-	in, out plan.Extent   // in the heap
-	buffers []plan.Extent // the Data buffers
+	in, out plan.Extent         // in the heap
+	buffers []plan.Extent       // the Data buffers
+	staged  map[uint32]contents // of a workload, by round
 	entries []*entry
 	current *entry // the one that a failure is laid to
+	turn    *entry // the one that is running, which may be a part
 	started time.Time
 }
 
@@ -52,6 +54,9 @@ func (r *rank) runCase(c Case, last bool) error {
 		if exit.CodeOf(err) == exit.Timeout {
 			status = report.StatusTimeout
 		}
+		if t.turn.part != asked {
+			err = fmt.Errorf("while timing %s for the overlap columns: %w", t.turn.part.of(t.turn.Name), err)
+		}
 		t.current.end(status, err)
 		err = fmt.Errorf("%s: %w", caseName(t.blankRow(t.current)), err)
 	}
@@ -72,6 +77,9 @@ func (t *trial) measure(last bool) error {
 		return nil
 	}
 	t.turnTo(running(t.entries)[0])
+	if err := t.stage(t.current, 1, 0); err != nil {
+		return err
+	}
 	if err := t.restore(); err != nil {
 		return err
 	}
@@ -120,7 +128,7 @@ func (t *trial) each(stage func(*entry) error) error {
 }
 
 func (t *trial) turnTo(e *entry) {
-	if e.part != asked { // it has no row to lay a failure to
+	if t.turn = e; e.part != asked { // it has no row to lay a failure to
 		return
 	}
 	if t.current != e && t.rec != nil {

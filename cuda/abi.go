@@ -29,8 +29,8 @@ const (
 type step struct {
 	kind                  stepKind
 	width                 uint8
-	option                bool  // bulk, quiet, relaxed or rest
-	divisor               uint8 // or a scope, or a form
+	option                bool  // bulk, strided, quiet, relaxed or rest
+	divisor               uint8 // or a scope, a stage or a form
 	sources, destinations uint16
 	place, first          uint32
 	bytes, chunk          int64
@@ -50,7 +50,21 @@ type advance struct {
 }
 
 // header starts with the word that turns on the timing of waits.
-type header [4]uint32
+type header struct{ _, _, _, early uint32 }
+
+type strides struct {
+	from, to [3]int64
+	run      uint32
+	counts   [2]uint32
+}
+
+type expertsArgs struct {
+	own, table                        driver.Pointer
+	tokens, topK, rowBytes, perMember uint32
+	members, member, alone            uint32
+}
+
+type holder struct{ rows, tags, table, count driver.Pointer }
 
 type sliceState struct {
 	_        uint32
@@ -92,6 +106,15 @@ type patternArgs struct {
 	round, firstRank, rankStride, members uint32
 	from                                  int32
 	addends, largest, span                uint32
+	_                                     uint64
+	strides                               strides
+}
+
+type lookupArgs struct {
+	pattern                  patternArgs
+	words                    driver.Pointer
+	width, rowElements, sums uint32
+	_                        uint64
 }
 
 type operand [16]uint64
@@ -102,7 +125,18 @@ type flagWord struct {
 	rank  uint32
 }
 
-type rowBlock struct{ rows, tiles, operand, addends, outputs, flag, waits, signals uint32 }
+// The bits of a row block's turn.
+const (
+	turnOpens = 1 << iota
+	turnResumes
+	turnSuspends
+)
+
+type rowBlock struct {
+	rows, tiles, operand, addends, outputs, flag, waits, signals, b, turn uint32
+
+	sums driver.Pointer
+}
 
 type mark struct {
 	beginNS, endNS     int64
@@ -138,6 +172,14 @@ type pauseArgs struct {
 type flipArgs struct {
 	address driver.Pointer
 	mask    uint8
+}
+
+// bitsIf is bits where the condition holds, and otherwise 0.
+func bitsIf(condition bool, bits uint32) uint32 {
+	if condition {
+		return bits
+	}
+	return 0
 }
 
 // bytesOf is the memory of values that hold no Go pointers.

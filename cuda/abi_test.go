@@ -15,6 +15,7 @@ func TestTwinsHaveTheKernelsSizes(t *testing.T) {
 		"Launch": unsafe.Sizeof(launchArgs{}), "Findings": unsafe.Sizeof(findings{}), "Pattern": unsafe.Sizeof(patternArgs{}),
 		"Operand": unsafe.Sizeof(operand{}), "FlagWord": unsafe.Sizeof(flagWord{}), "RowBlock": unsafe.Sizeof(rowBlock{}),
 		"Mark": unsafe.Sizeof(mark{}), "Product": unsafe.Sizeof(productArgs{}), "Window": unsafe.Sizeof(windowArgs{}),
+		"Strides": unsafe.Sizeof(strides{}), "Experts": unsafe.Sizeof(expertsArgs{}), "Holder": unsafe.Sizeof(holder{}), "Lookup": unsafe.Sizeof(lookupArgs{}),
 		"Trial": unsafe.Sizeof(trialArgs{}), "trial::Heap": unsafe.Sizeof(trialHeap{}),
 		"Gate": unsafe.Sizeof(gateArgs{}), "Pause": unsafe.Sizeof(pauseArgs{}), "Flip": unsafe.Sizeof(flipArgs{}),
 	}

@@ -9,17 +9,16 @@ import (
 	"tsbench/internal/world"
 )
 
-// party says which ranks a communicator joins.
-type party int
+// party says which members a communicator joins: so many, that lie stride apart.
+//
+// The zero party is every rank of the run, and lines the nodes up before a sample. Its
+// calls are plain launches, which may not share a communicator with graphs.
+type party struct{ stride, size int }
 
-const (
-	wholeGroup party = iota
-	ownRail
-	// everyRank lines the nodes up before a sample. Its calls are plain launches, which
-	// may not share a communicator with graphs.
-	everyRank
-	parties
-)
+func (p *program) partyOf(step plan.Library) (which party) {
+	which.stride, which.size = p.plan.Spacing(step)
+	return which
+}
 
 // communicator is made on first use, and a failure to make it lasts.
 type communicator struct {
@@ -28,33 +27,34 @@ type communicator struct {
 }
 
 // joinLibrary makes the communicators that a program needs. It is collective.
-func (p *program) joinLibrary(needs plan.Needs) error {
-	ranksOf := func(step plan.Library) (ranks []plan.Rank) {
+func (p *program) joinLibrary() error {
+	limits, joined := p.backend.libraryLimits(p.gpu.sms, p.opts.SMs), map[party]bool{}
+	for _, counted := range p.plan.Steps() { // every member's, so that all join in one order
+		step, ok := counted.Step.(plan.Library)
+		if !ok || joined[p.partyOf(step)] {
+			continue
+		}
+		joined[p.partyOf(step)] = true
+		var ranks []plan.Rank
 		for _, m := range p.plan.Party(p.member, step) {
 			ranks = append(ranks, p.group.Rank(m))
 		}
-		return ranks
+		if err := p.join(p.partyOf(step), ranks, limits); err != nil {
+			return err
+		}
 	}
-	limits := p.backend.libraryLimits(p.gpu.sms, p.opts.SMs)
-	var err error
-	if needs.Library {
-		err = p.join(wholeGroup, ranksOf(plan.Library{}), limits)
+	if p.library && p.opts.Spread {
+		return p.joinNodes()
 	}
-	if needs.Rails && err == nil {
-		err = p.join(ownRail, ranksOf(plan.Library{Rail: true}), limits)
-	}
-	if p.library && p.opts.Spread && err == nil {
-		err = p.joinNodes()
-	}
-	return err
+	return nil
 }
 
 func (d *device) join(which party, ranks []plan.Rank, limits nccl.Limits) error {
-	c := &d.comms[which]
-	if c.comm == 0 && c.err == nil {
-		c.comm, c.err = d.makeCommunicator(ranks, limits)
+	if _, tried := d.comms[which]; !tried {
+		comm, err := d.makeCommunicator(ranks, limits)
+		d.comms[which] = communicator{comm, err}
 	}
-	return c.err
+	return d.comms[which].err
 }
 
 func (d *device) makeCommunicator(ranks []plan.Rank, limits nccl.Limits) (nccl.Comm, error) {
@@ -79,26 +79,26 @@ func (d *device) makeCommunicator(ranks []plan.Rank, limits nccl.Limits) (nccl.C
 
 // joinNodes readies lineUpNodes, and makes its first call, which connects.
 func (d *device) joinNodes() error {
-	if c := d.comms[everyRank]; c.comm != 0 || c.err != nil {
+	if c, tried := d.comms[party{}]; tried {
 		return c.err
 	}
 	ranks := make([]plan.Rank, d.world.Size())
 	for rank := range ranks {
 		ranks[rank] = plan.Rank(rank)
 	}
-	if err := d.join(everyRank, ranks, nccl.Limits{MostCTAs: 1, NoClusters: true}); err != nil {
+	if err := d.join(party{}, ranks, nccl.Limits{MostCTAs: 1, NoClusters: true}); err != nil {
 		return err
 	}
 	d.lineUpNodes()
-	d.comms[everyRank].err = d.agreeToRetry()
-	return d.comms[everyRank].err
+	d.comms[party{}] = communicator{d.comms[party{}].comm, d.agreeToRetry()}
+	return d.comms[party{}].err
 }
 
 // lineUpNodes queues a barrier of all ranks. The gate joins only a node's, so without
 // it a sample would include the time between one host's launches and another's.
 func (d *device) lineUpNodes() {
 	const int32Type, sum = 2, 0
-	if comm := d.comms[everyRank].comm; comm != 0 && d.err == nil {
+	if comm := d.comms[party{}].comm; comm != 0 && d.err == nil {
 		api, word := d.backend.nccl.api, d.control.Plus(int64(unsafe.Offsetof(control{}.barrier)))
 		d.keep(api.Check(api.AllReduce(word, word, 1, int32Type, sum, comm, d.stream), "lining up the nodes"))
 	}

@@ -1,8 +1,10 @@
 package cuda
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"tsbench/cuda/kernels"
 	"tsbench/internal/backend"
 	"tsbench/internal/elem"
+	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 	"tsbench/internal/world"
 )
@@ -53,7 +56,7 @@ type device struct {
 	heaps                []driver.Pointer // by rank
 	gate                 gateArgs
 	streamSignals        bool
-	comms                [parties]communicator
+	comms                map[party]communicator
 
 	neighbours []plan.Rank      // on this rank's node; the gate counts them from 0
 	controls   []driver.Pointer // by rank
@@ -63,6 +66,8 @@ type device struct {
 	blas          cublas.Handle
 	blasWorkspace driver.Pointer
 
+	tables   map[*pattern.Table]driver.Pointer // within staged
+	staged   driver.Pointer
 	verified []elem.Type // by span, since the last Drain
 	programs map[*program]bool
 }
@@ -71,7 +76,7 @@ type device struct {
 func (b *Backend) Open(ctx context.Context, w world.World, opts backend.Options) (backend.Device, error) {
 	runtime.LockOSThread()
 	d := &device{checker: checker{api: b.api}, backend: b, gpu: b.seats[w.Rank()], ctx: ctx, world: w, opts: opts,
-		kernels: map[string]driver.Function{}, programs: map[*program]bool{}, neighbours: b.neighbours()}
+		kernels: map[string]driver.Function{}, programs: map[*program]bool{}, comms: map[party]communicator{}, neighbours: b.neighbours()}
 	// The driver deals its queues out in turn, so the ranks' streams are made together.
 	for _, stage := range []func(){d.openStream, d.openSideStream, d.loadKernels, d.openControl, d.openGate, d.probeStreamSignals} {
 		stage()
@@ -109,7 +114,8 @@ func (d *device) loadKernels() {
 	if d.gpu.isHopper() {
 		segments = append(segments, "hopper_float16", "hopper_bfloat16")
 	}
-	for i, name := range append(slices.Clip(segments), "plain_float16", "plain_bfloat16", "shmem_trial", "window", "pattern", "gate", "hold", "flip") {
+	others := []string{"plain_float16", "plain_bfloat16", "shmem_trial", "window", "pattern", "lookup", "gate", "hold", "flip"}
+	for i, name := range slices.Concat(segments, expertKernels(), others) {
 		var f driver.Function
 		if d.do(d.api.ModuleGetFunction(&f, d.module, name), "finding the kernel "+name) && i < len(segments) {
 			d.do(d.api.FuncSetAttribute(f, driver.DynamicSharedBytes, int32(d.sharedRoom())), "giving "+name+" shared memory")
@@ -247,7 +253,7 @@ func (d *device) Close() error {
 			return err
 		}
 	}
-	for _, memory := range []driver.Pointer{d.heap, d.control, d.evictor} {
+	for _, memory := range []driver.Pointer{d.heap, d.control, d.evictor, d.staged} {
 		d.free(memory)
 	}
 	d.do(d.api.MemFreeHost(unsafe.Pointer(d.mapped)), "freeing mapped memory")
@@ -277,9 +283,10 @@ func (d *device) stopWork() error {
 	for p := range d.programs { // NCCL's abort waits for its graphs to go
 		p.dropGraphs()
 	}
-	for _, c := range d.comms {
-		if c.comm != 0 {
-			d.backend.nccl.api.CommAbort(c.comm)
+	inOrder := func(a, b party) int { return cmp.Or(a.stride-b.stride, a.size-b.size) }
+	for _, which := range slices.SortedFunc(maps.Keys(d.comms), inOrder) { // the same on every rank
+		if comm := d.comms[which].comm; comm != 0 {
+			d.backend.nccl.api.CommAbort(comm)
 		}
 	}
 	for start := time.Now(); d.api.StreamQuery(d.stream) == driver.NotReady; time.Sleep(pollInterval) {

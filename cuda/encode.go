@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"unsafe"
 
 	"tsbench/cuda/internal/driver"
 	"tsbench/internal/plan"
@@ -67,16 +68,17 @@ type code struct {
 
 	counters int // one for each shared move
 	loops    bool
+	slices   int
 }
 
 func (a addresses) encode(segment plan.Segment) *code {
-	c := &code{addresses: a}
+	c := &code{addresses: a, slices: segment.Slices}
 	c.addAll(segment.Steps, 1)
 	return c
 }
 
-func (c *code) bytes() []byte {
-	all := slices.Concat(bytesOf([]header{{}}), bytesOf(c.steps), bytesOf(c.places))
+func (c *code) bytes(early bool) []byte {
+	all := slices.Concat(bytesOf([]header{{early: bitsIf(early, 1)}}), bytesOf(c.steps), bytesOf(c.places))
 	if c.loops {
 		all = append(all, bytesOf(c.advances)...)
 	}
@@ -89,6 +91,8 @@ func (c *code) addAll(steps []plan.Step, passes int) {
 		switch source := source.(type) {
 		case plan.Move:
 			c.move(&s, source)
+		case plan.Experts:
+			c.experts(&s, source)
 		case plan.Signal:
 			s.kind, s.option, s.value, s.valueStep = stepSignal, source.Relaxed, int32(source.Value.Base), int32(source.Value.Step)
 			s.divisor = uint8(source.Form)
@@ -131,7 +135,7 @@ func (c *code) move(s *step, m plan.Move) {
 	} else {
 		s.valueStep = int32(slices.IndexFunc(m.Src, func(src plan.Ref) bool { return !c.isMailbox(src) }))
 	}
-	spread := 16 | m.Tile // its lowest set bit is the alignment that all share
+	spread := 16 | m.Tile | m.Strides.Spread() // its lowest set bit is the alignment that all share
 	for ref := range m.Refs() {
 		buffer, scale := c.layout.Buffers[ref.Buffer], int64(1)
 		p := place{rank: uint32(c.group.Rank(ref.Sender))}
@@ -147,4 +151,46 @@ func (c *code) move(s *step, m plan.Move) {
 			uint32(ref.Slots), uint32(ref.Slot.Base), uint32(ref.Slot.Step)})
 	}
 	s.width = uint8(spread & -spread)
+	if m.Strides.Run > 0 {
+		if s.option = true; len(m.Dst) == 0 { // its data is to be dropped
+			s.bytes = 0
+		}
+		addToPlaces(c, stridesOf(m.Strides))
+	}
+}
+
+func stridesOf(source plan.Strides) strides {
+	s := strides{run: uint32(source.Run), counts: [2]uint32{uint32(source.Axes[0].Count), uint32(source.Axes[1].Count)}}
+	for i, axis := range source.Axes {
+		s.from[i], s.to[i] = axis.From, axis.To
+	}
+	return s
+}
+
+// experts encodes a stage of routing as a move that has one tile for each slice.
+func (c *code) experts(s *step, e plan.Experts) {
+	s.kind, s.divisor, s.sources = stepMove, uint8(e.Stage), 1
+	s.bytes, s.chunk, s.tile = int64(c.slices), int64(c.slices), 1
+	spread := 16 | e.RowBytes // every offset is a number of rows
+	s.width = uint8(spread & -spread)
+	addToPlaces(c, place{address: c.at(e.Choices)})
+	addToPlaces(c, expertsArgs{own: c.at(e.Own), table: c.at(e.Table),
+		tokens: uint32(e.Tokens), topK: uint32(e.TopK), rowBytes: uint32(e.RowBytes), perMember: uint32(e.PerMember),
+		members: uint32(len(e.Holders)), member: uint32(c.member), alone: bitsIf(e.Alone, 1)})
+	ifAny := func(ref plan.Ref) driver.Pointer {
+		if ref == (plan.Ref{}) {
+			return 0
+		}
+		return c.at(ref)
+	}
+	for _, h := range e.Holders {
+		addToPlaces(c, holder{c.at(h.Rows), ifAny(h.Tags), ifAny(h.Table), ifAny(h.Count)})
+	}
+}
+
+// addToPlaces gives a step more than a place can say. The value fills whole places.
+func addToPlaces[T any](c *code, value T) {
+	more := make([]place, unsafe.Sizeof(value)/unsafe.Sizeof(place{}))
+	copy(bytesOf(more), bytesOf([]T{value}))
+	c.places, c.advances = append(c.places, more...), append(c.advances, make([]advance, len(more))...)
 }

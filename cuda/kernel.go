@@ -13,7 +13,7 @@ import (
 // segmentKernels names the kernels that run segments: an engine, and the type
 // that it reduces.
 func segmentKernels() []string {
-	names := []string{"bulk_bytes", "moves_bytes", "packets_bytes", "primitives_bytes"}
+	names := []string{"bulk_bytes", "moves_bytes", "packets_bytes", "primitives_bytes", "strided_bytes"}
 	for _, t := range elem.Types() {
 		if t.Reducible() {
 			names = append(names, "moves_"+t.String(), "packets_"+t.String())
@@ -22,17 +22,28 @@ func segmentKernels() []string {
 	return names
 }
 
+// expertKernels route tokens, and sum one type. Their shared memory is static.
+func expertKernels() []string {
+	return []string{"experts_float16", "experts_bfloat16", "experts_float32"}
+}
+
 // kernelFor picks one kernel and block size for all of a program's segments, on
 // all its members, so that any SM holds the same number of its blocks.
 func kernelFor(p *plan.Program) (name string, threads int64, bulk bool) {
 	engine, reduced := "moves", "bytes"
 	for _, counted := range p.Steps() {
+		if _, ok := counted.Step.(plan.Experts); ok { // any of them can dispatch fp8
+			return expertKernels()[max(0, slices.Index(expertKernels(), "experts_"+p.Type.String()))], 1024, false
+		}
 		m, ok := counted.Step.(plan.Move)
 		if !ok || m.Engine == plan.CE {
 			continue
 		}
 		if threads = max(threads, threadsFor(m)); len(m.Src) > 1 {
 			reduced = p.Type.String()
+		}
+		if m.Strides.Run > 0 {
+			engine = "strided"
 		}
 		switch m.Engine {
 		case plan.TMA:
@@ -77,7 +88,7 @@ type launchedSegment struct {
 func (p *program) loadKernel(segment plan.Segment, alone bool) func(driver.Stream) {
 	const stagesAlignment = 128
 	c := p.encode(segment)
-	bytes := c.bytes()
+	bytes := c.bytes(false)
 	kernel, threads, bulk := kernelFor(p.plan)
 	size := shape{blocks: int64(segment.Slices), threads: threads, sharedBytes: int64(len(bytes))}
 	args := &launchArgs{watch: p.watch(), codeVectors: uint32(len(bytes) / 16), steps: uint32(len(c.steps)),
@@ -96,7 +107,7 @@ func (p *program) loadKernel(segment plan.Segment, alone bool) func(driver.Strea
 	}
 
 	states := bytesOf(make([]sliceState, segment.Slices))
-	image := slices.Concat(bytes, states, bytesOf(make([]uint32, c.counters*counterWords)))
+	image := slices.Concat(c.bytes(size.early), states, bytesOf(make([]uint32, c.counters*counterWords)))
 	args.code = p.upload(image)
 	args.slices = args.code.Plus(int64(len(bytes)))
 	args.claimed = args.slices.Plus(int64(len(states)))
@@ -110,8 +121,11 @@ func isBrief(p *plan.Program) bool {
 	const mostForASlice = 128 << 10
 	traffic := make([]int64, p.Members())
 	for m, counted := range p.Steps() {
-		if move, ok := counted.Step.(plan.Move); ok {
-			traffic[m] += move.Bytes * int64(len(move.Src)+len(move.Dst))
+		switch step := counted.Step.(type) {
+		case plan.Move:
+			traffic[m] += step.Bytes * int64(len(step.Src)+len(step.Dst))
+		case plan.Experts:
+			traffic[m] += step.Tokens * step.RowBytes
 		}
 	}
 	return p.Operations <= 1 && slices.Max(traffic) <= mostForASlice*int64(p.Slices())

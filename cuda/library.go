@@ -88,16 +88,11 @@ func libraryLimits(gpuSMs, sharing, sms int) nccl.Limits {
 }
 
 func (p *program) callLibrary(step plan.Library, stream driver.Stream) {
-	comm, party := p.comms[wholeGroup].comm, p.plan.Party(p.member, step)
-	if step.Rail {
-		comm = p.comms[ownRail].comm
-	}
+	comm, party := p.comms[p.partyOf(step)].comm, p.plan.Party(p.member, step)
 	api := p.backend.nccl.api
 	p.keep(api.Check(api.GroupStart(), "calling NCCL"))
 	for _, call := range step.Calls {
-		if step.Rail {
-			call.Peer = plan.Member(slices.Index(party, call.Peer))
-		}
+		call.Peer = plan.Member(slices.Index(party, call.Peer))
 		p.keep(api.Check(p.queueLibraryCall(api, call, comm, stream), "calling NCCL"))
 	}
 	p.keep(api.Check(api.GroupEnd(), "calling NCCL"))

@@ -9,7 +9,6 @@ import (
 	"tsbench/cuda/internal/driver"
 	"tsbench/internal/backend"
 	"tsbench/internal/elem"
-	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 )
 
@@ -38,6 +37,7 @@ type productTables struct {
 	operands []operand
 	blocks   []rowBlock
 	flags    []flagWord
+	b        uint32 // the operand of the latest panel
 }
 
 // loadProduct copies a product to the GPU with the lane that lodges in it, if one
@@ -48,11 +48,10 @@ func (p *program) loadProduct(g plan.Gemm, productSlices int, lodger plan.Lane) 
 	}
 	kernel := productKernelFor(g.Engine, p.plan.Type)
 	t := &productTables{program: p, engine: g.Engine}
-	t.addOperand(g.B, g.N, g.K, loadedRows)
 	var tiles int64
-	for _, block := range g.Blocks {
+	for i, block := range g.Blocks {
 		own := plan.Pieces(block.Rows, kernel.tile) * plan.Pieces(g.N, kernel.tile)
-		t.addBlock(g, block, own)
+		t.addBlock(g, i, own)
 		tiles += own
 	}
 	lane := p.encode(plan.Segment{Steps: lodger.Steps})
@@ -61,13 +60,13 @@ func (p *program) loadProduct(g plan.Gemm, productSlices int, lodger plan.Lane) 
 	if lodger.Lodging == plan.OwnBlocks {
 		args.laneBlocks = uint32(plan.RoundUp(int64(lodger.Slices), int64(kernel.cluster)))
 	}
-	if g.K >= pacedDepth {
-		args.pacedWaves = uint32(tiles * int64(kernel.cluster) / int64(productSlices))
+	if panels := int64(max(1, len(g.Panels))); g.K >= pacedDepth {
+		args.pacedWaves = uint32(tiles / panels * int64(kernel.cluster) / int64(productSlices) * panels)
 	}
 	size := shape{blocks: int64(productSlices) + int64(args.laneBlocks), threads: kernel.threads, sharedBytes: kernel.sharedBytes}
 
 	// Each part is a multiple of 16 bytes, and the tensor maps, which need 64, come first.
-	parts := [][]byte{bytesOf(t.operands), bytesOf(t.blocks), bytesOf(t.flags), lane.bytes(), bytesOf(make([]sliceState, size.blocks)), make([]byte, 16)}
+	parts := [][]byte{bytesOf(t.operands), bytesOf(t.blocks), bytesOf(t.flags), lane.bytes(false), bytesOf(make([]sliceState, size.blocks)), make([]byte, 16)}
 	at := p.upload(slices.Concat(parts...))
 	for i, pointer := range []*driver.Pointer{&args.operands, &args.blocks, &args.flags, &args.lane.code, &args.lane.slices, &args.lane.claimed} {
 		*pointer, at = at, at.Plus(int64(len(parts[i])))
@@ -79,28 +78,35 @@ func (p *program) loadProduct(g plan.Gemm, productSlices int, lodger plan.Lane) 
 // The rows of the boxes that the Hopper kernel loads and stores.
 const loadedRows, storedRows = 128, 16
 
-func (t *productTables) addOperand(ref plan.Ref, rows, columns int64, boxRows uint32) {
+func (t *productTables) addOperand(ref plan.Ref, rows, columns, pitch int64, boxRows uint32) {
 	const boxColumns, anyTwoBytes, swizzle128, promote256 = 64, 1, 3, 3
 	if t.engine != plan.Hopper {
-		t.operands = append(t.operands, operand{uint64(t.at(ref))})
+		t.operands = append(t.operands, operand{uint64(t.at(ref)), uint64(pitch)})
 		return
 	}
 	room := make([]uint64, len(operand{})+8) // the driver wants it aligned to 64 bytes
 	tensorMap := (*operand)(room[-uintptr(unsafe.Pointer(&room[0]))%64/8:])
-	t.do(t.api.TensorMapEncode(unsafe.Pointer(tensorMap), anyTwoBytes, 2, t.at(ref), []int64{columns, rows}, []int64{2 * columns},
+	t.do(t.api.TensorMapEncode(unsafe.Pointer(tensorMap), anyTwoBytes, 2, t.at(ref), []int64{columns, rows}, []int64{2 * pitch},
 		[]uint32{boxColumns, boxRows}, []uint32{1, 1}, 0, swizzle128, promote256, 0), "describing a matrix")
 	t.operands = append(t.operands, *tensorMap)
 }
 
-func (t *productTables) addBlock(g plan.Gemm, block plan.RowBlock, tiles int64) {
-	b := rowBlock{rows: uint32(block.Rows), tiles: uint32(tiles), operand: uint32(len(t.operands)), flag: uint32(len(t.flags)),
+func (t *productTables) addBlock(g plan.Gemm, index int, tiles int64) {
+	block, turn := g.Blocks[index], g.Turn(index)
+	if turn.Opens {
+		t.b = uint32(len(t.operands))
+		t.addOperand(turn.B, g.N, g.K, turn.BPitch, loadedRows)
+	}
+	b := rowBlock{b: t.b, sums: t.at(g.Sums).Plus(turn.Sums),
+		turn: bitsIf(turn.Opens, turnOpens) | bitsIf(turn.Resumes, turnResumes) | bitsIf(turn.Suspends, turnSuspends),
+		rows: uint32(block.Rows), tiles: uint32(tiles), operand: uint32(len(t.operands)), flag: uint32(len(t.flags)),
 		addends: uint32(len(block.Add)), outputs: uint32(len(block.Out)), signals: uint32(len(block.Signal.To))}
-	t.addOperand(block.A, block.Rows, g.K, loadedRows)
+	t.addOperand(block.A, block.Rows, g.K, turn.APitch, loadedRows)
 	for _, ref := range block.Add {
-		t.addOperand(ref, block.Rows, g.N, loadedRows)
+		t.addOperand(ref, block.Rows, g.N, g.N, loadedRows)
 	}
 	for _, ref := range block.Out {
-		t.addOperand(ref, block.Rows, g.N, storedRows)
+		t.addOperand(ref, block.Rows, g.N, g.N, storedRows)
 	}
 	for _, wait := range block.Waits {
 		for word, from := range t.awaitedWords(wait) {
@@ -144,15 +150,4 @@ func (p *program) Trace() ([]backend.Mark, error) {
 			Begin: time.Duration(m.beginNS), End: time.Duration(m.endNS)})
 	}
 	return all, p.err
-}
-
-func (d *device) window(mode patternMode, s backend.Span) {
-	const threads, blocksPerSM = 256, 8
-	r, w := s.Recipe, s.Recipe.Window
-	launch(d, d.stream, "window", shape{blocks: int64(blocksPerSM * d.gpu.sms), threads: threads}, &windowArgs{
-		address: d.address(s.Offset), findings: d.findings(), key: r.GroupKey(), mode: mode, role: uint32(r.Kind - pattern.Left),
-		elemType: uint32(r.Type), size: uint32(r.Type.Size()),
-		row: uint32(w.Row), column: uint32(w.Column), rows: uint32(w.Rows), columns: uint32(w.Columns),
-		k: uint32(r.K), period: uint32(r.Period()), span: uint32(len(d.verified)),
-	})
 }

@@ -31,7 +31,7 @@ func (d *device) Load(source *plan.Program, layout plan.Layout, clock backend.Cl
 	group, needs := d.opts.Group, source.Needs()
 	p := &program{device: d, clock: clock, graphs: map[int]driver.GraphExec{}, library: needs.Library || needs.Rails,
 		addresses: addresses{plan: source, layout: layout, group: group, member: group.Member(d.world.Rank()), heaps: d.heaps}}
-	if err := p.joinLibrary(needs); err != nil {
+	if err := p.joinLibrary(); err != nil {
 		return nil, err
 	}
 	if source.Staged {
@@ -61,10 +61,8 @@ func (d *device) agreeToRetry() error {
 
 // upload copies bytes to new GPU memory, which lasts as long as the program.
 func (p *program) upload(bytes []byte) driver.Pointer {
-	memory := p.allocate(int64(len(bytes)))
-	if p.memory = append(p.memory, memory); p.err == nil {
-		p.do(p.api.MemcpyHtoDAsync(memory, bytes, int64(len(bytes)), p.stream), "copying a plan to the GPU")
-	}
+	memory := p.uploaded(bytes)
+	p.memory = append(p.memory, memory)
 	return memory
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"tsbench/cuda/internal/driver"
 	"tsbench/internal/backend"
-	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 )
 
@@ -41,6 +40,15 @@ func (d *device) zero(memory driver.Pointer, bytes int64) {
 	}
 }
 
+// uploaded returns new GPU memory that holds bytes.
+func (d *device) uploaded(bytes []byte) driver.Pointer {
+	memory := d.allocate(int64(len(bytes)))
+	if d.err == nil {
+		d.do(d.api.MemcpyHtoDAsync(memory, bytes, int64(len(bytes)), d.stream), "copying to the GPU")
+	}
+	return memory
+}
+
 // download needs an empty queue, since a copy to Go's memory blocks.
 func (d *device) download(dst []byte, src driver.Pointer) {
 	if d.err == nil && d.do(d.api.MemcpyDtoHAsync(dst, src, int64(len(dst)), d.stream), "copying from the GPU") {
@@ -53,67 +61,12 @@ func (d *device) Read(offset int64, dst []byte) error {
 	return d.err
 }
 
-func (d *device) Fill(s backend.Span)   { d.pattern(modeFill, s) }
-func (d *device) Poison(s backend.Span) { d.pattern(modePoison, s) }
-
-func (d *device) Verify(s backend.Span) {
-	d.pattern(modeVerify, s)
-	d.verified = append(d.verified, s.Recipe.Type)
-}
-
-func (d *device) pattern(mode patternMode, s backend.Span) {
-	if s.Recipe.Kind >= pattern.Left {
-		d.window(mode, s)
-		return
-	}
-	const threads, blocksPerSM = 256, 16
-	r, size := s.Recipe, s.Recipe.Type.Size()
-	args := patternArgs{
-		address: d.address(s.Offset), findings: d.findings(),
-		elements: uint64(s.Bytes / size), firstIndex: uint64(r.Offset / size), key: r.Key(), ulps: r.Ulps(),
-		mode: mode, kind: uint32(r.Kind), elemType: uint32(r.Type), size: uint32(size), op: uint32(r.Op),
-		round: r.Round, firstRank: uint32(r.Group.First), rankStride: uint32(r.Group.Stride), members: uint32(r.Group.Size),
-		from: int32(r.From), span: uint32(len(d.verified)),
-	}
-	if r.Type.Signed() {
-		args.signed = 1
-	}
-	args.addends, args.largest = r.SumLimits()
-	if blocks := min(plan.Pieces(s.Bytes/size, threads), int64(blocksPerSM*d.gpu.sms)); blocks > 0 {
-		launch(d, d.stream, "pattern", shape{blocks: blocks, threads: threads}, &args)
-	}
-}
-
-func (d *device) findings() driver.Pointer {
-	return d.control.Plus(int64(unsafe.Offsetof(control{}.findings)))
-}
-
 func (d *device) Flip(offset int64, mask byte) {
 	launch(d, d.stream, "flip", shape{blocks: 1, threads: 1}, &flipArgs{d.heap.Plus(offset), mask})
 }
 
 func (d *device) Pause(span time.Duration) {
 	launch(d, d.stream, "hold", shape{blocks: 1, threads: 1}, &pauseArgs{d.watch(), int64(span)})
-}
-
-func (d *device) Drain() (backend.Mismatch, error) {
-	verified := d.verified
-	d.verified = nil
-	if !d.keep(d.await()) || len(verified) == 0 {
-		return backend.Mismatch{}, d.err
-	}
-	found := make([]findings, 1)
-	if d.download(bytesOf(found), d.findings()); found[0].wrong == 0 {
-		return backend.Mismatch{}, d.err
-	}
-	d.zero(d.findings(), int64(unsafe.Sizeof(findings{})))
-	where := ^found[0].first[0] >> 8
-	m := backend.Mismatch{Wrong: found[0].wrong, Span: int(where >> indexBits)}
-	m.Offset = int64(where%(1<<indexBits)) * verified[m.Span].Size()
-	for i, word := range found[0].first {
-		m.Got |= ^word & 0xff << (8 * i)
-	}
-	return m, d.err
 }
 
 // await polls until the queue is empty. It never blocks on the device.

@@ -89,7 +89,7 @@ func (top topology) run(t *testing.T, clock backend.Clock) (rows rowList, err er
 func everyCase(members int) (cases []bench.Case) {
 	for _, op := range ops.All() {
 		c := bench.Case{Op: op, Case: ops.Case{Type: elem.Float16, Members: members, Bytes: int64(members) << 15}, Algos: []bench.Algo{{Name: ops.Auto}}}
-		if op.Product != nil && op.Product.Alone {
+		if op.Product != nil && (op.Product.Alone || op.Product.Square && members != 4) {
 			continue
 		} else if op.Product != nil {
 			c.M, c.N, c.K = 8*int64(members), 16*int64(members), 24*int64(members)
@@ -109,7 +109,17 @@ func everyCase(members int) (cases []bench.Case) {
 		for _, algorithm := range op.Algorithms() {
 			c.Algos = append(c.Algos, bench.Algo{Name: algorithm.Name})
 		}
-		cases = append(cases, c)
+		if op.Workload == nil {
+			cases = append(cases, c)
+			continue
+		}
+		c.M, c.N, c.Training.Rounds, c.Experts = 4, 64, 2, ops.Experts{Tokens: 16, Hidden: 64, Count: 24}
+		c.Attention = ops.Attention{Seq: 24, Heads: 24, HeadDim: 8}
+		for _, c.Phase = range op.Workload.Phases[:2] {
+			if complete, err := op.Workload.Complete(c.Case); err == nil {
+				cases = append(cases, bench.Case{Op: op, Case: complete, Algos: c.Algos})
+			}
+		}
 	}
 	return cases
 }
@@ -152,7 +162,7 @@ func TestEveryOperationOnSeveralGPUs(t *testing.T) {
 					if row.Status != want || row.Placement != test.placement || !strings.Contains(row.Note, reason) {
 						t.Errorf("%s %s is %s on %s (%s), want %s", row.Op, row.Algo, row.Status, row.Placement, row.Note, want)
 					}
-					if row.Algo == ops.Auto && row.K == 0 && (row.Chosen == "staged") != slices.Equal(test.runs, withoutPeers) {
+					if row.Algo == ops.Auto && row.K == 0 && ops.Find(row.Op).Workload == nil && (row.Chosen == "staged") != slices.Equal(test.runs, withoutPeers) {
 						t.Errorf("%s chose %s", row.Op, row.Chosen)
 					}
 				}

@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"encoding/binary"
 	"unsafe"
 
 	"tsbench/cuda/internal/driver"
@@ -17,6 +16,10 @@ func touches(l drivertest.Launch, read func(driver.Pointer) []byte) (ranges []dr
 		args := (*patternArgs)(l.Args)
 		add(args.address, int64(args.elements)*int64(args.size))
 		add(args.findings, int64(unsafe.Sizeof(findings{})))
+	case "lookup":
+		args := (*lookupArgs)(l.Args)
+		add(args.pattern.address, int64(args.pattern.elements)*int64(args.pattern.size))
+		add(args.words, 4)
 	case "gate":
 		args := (*gateArgs)(l.Args)
 		watched(args.watch)
@@ -40,6 +43,9 @@ func touches(l drivertest.Launch, read func(driver.Pointer) []byte) (ranges []dr
 		code := read(args.code)[unsafe.Sizeof(header{}):]
 		copy(bytesOf(places), code[copy(bytesOf(steps), code):])
 		for _, s := range steps {
+			if l.Kernel == "experts_float16" && s.kind == stepMove {
+				ranges = append(ranges, holderTouches(bytesOf(places[s.place+1:]))...)
+			}
 			for _, p := range places[s.place:][:s.sources+s.destinations] {
 				switch s.kind {
 				case stepMove:
@@ -60,15 +66,35 @@ func productTouches(args *productArgs, read func(driver.Pointer) []byte) (ranges
 	tables := read(args.operands)
 	copy(bytesOf(operands), tables)
 	copy(bytesOf(flags), tables[args.flags-args.operands:])
-	places := tables[args.lane.code-args.operands : args.lane.slices-args.operands][unsafe.Sizeof(header{})+uintptr(args.lane.steps)*unsafe.Sizeof(step{}):]
+	code := tables[args.lane.code-args.operands : args.lane.slices-args.operands][unsafe.Sizeof(header{}):]
+	steps, places := make([]step, args.lane.steps), make([]place, len(code)/int(unsafe.Sizeof(place{})))
+	copy(bytesOf(places), code[copy(bytesOf(steps), code):])
 	for _, o := range operands {
 		ranges = append(ranges, drivertest.Range{At: driver.Pointer(o[0]), Bytes: 2})
 	}
 	for _, flag := range flags {
 		ranges = append(ranges, drivertest.Range{At: flag.word, Bytes: 8})
 	}
-	for ; len(places) > 0; places = places[unsafe.Sizeof(place{}):] {
-		ranges = append(ranges, drivertest.Range{At: driver.Pointer(binary.LittleEndian.Uint64(places)), Bytes: 2})
+	for _, s := range steps {
+		for _, p := range places[s.place:][:s.sources+s.destinations] {
+			ranges = append(ranges, drivertest.Range{At: p.address, Bytes: 2})
+		}
+	}
+	return ranges
+}
+
+// holderTouches unpacks what follows the place of a routing step.
+func holderTouches(code []byte) (ranges []drivertest.Range) {
+	args := make([]expertsArgs, 1)
+	code = code[copy(bytesOf(args), code):]
+	holders := make([]holder, args[0].members)
+	copy(bytesOf(holders), code)
+	for _, h := range holders {
+		for _, at := range []driver.Pointer{args[0].own, args[0].table, h.rows, h.tags, h.table, h.count} {
+			if at != 0 {
+				ranges = append(ranges, drivertest.Range{At: at, Bytes: 2})
+			}
+		}
 	}
 	return ranges
 }

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"fmt"
+	"slices"
 
 	"tsbench/internal/plan"
 )
@@ -41,10 +42,10 @@ func ncclPairs() Algorithm {
 		for _, r := range b.routes() {
 			src, dst := r.src[0], r.dst[0]
 			if src.Member == m {
-				calls = append(calls, plan.Call{Collective: plan.Send, Peer: dst.Member, Count: r.bytes, Src: src, SrcBytes: r.bytes})
+				calls = append(calls, send(src, dst.Member, r.bytes))
 			}
 			if dst.Member == m {
-				calls = append(calls, plan.Call{Collective: plan.Receive, Peer: src.Member, Count: r.bytes, Dst: dst, DstBytes: r.bytes})
+				calls = append(calls, receive(dst, src.Member, r.bytes))
 			}
 		}
 		return calls
@@ -57,4 +58,17 @@ func ncclPairs() Algorithm {
 		return build(b)
 	}
 	return algorithm
+}
+
+func send(src plan.Ref, to plan.Member, bytes int64) plan.Call {
+	return plan.Call{Collective: plan.Send, Peer: to, Count: bytes, Src: src, SrcBytes: bytes}
+}
+
+func receive(dst plan.Ref, from plan.Member, bytes int64) plan.Call {
+	return plan.Call{Collective: plan.Receive, Peer: from, Count: bytes, Dst: dst, DstBytes: bytes}
+}
+
+// group leaves out the calls that have nothing to move.
+func group(calls ...plan.Call) plan.Library {
+	return plan.Library{Calls: slices.DeleteFunc(calls, func(c plan.Call) bool { return c.Count == 0 })}
 }

@@ -13,7 +13,9 @@ import (
 )
 
 // All lists the operations.
-func All() []*Op { return slices.Concat(Collectives(), Products(), OneSided()) }
+func All() []*Op {
+	return slices.Concat(Collectives(), Products(), MeshProducts(), Workloads(), OneSided())
+}
 
 // Collectives lists the operations that only move and reduce data.
 func Collectives() []*Op {
@@ -23,8 +25,14 @@ func Collectives() []*Op {
 	}
 }
 
-// Products lists the operations that multiply matrices.
+// Products lists the operations that multiply matrices on a line of ranks.
 func Products() []*Op { return []*Op{agGemm(), gemmRS(), gemmAR(), gemm()} }
+
+// MeshProducts lists those that do so on a mesh.
+func MeshProducts() []*Op { return []*Op{cannon(), summa()} }
+
+// Workloads lists the operations that play the traffic of a model.
+func Workloads() []*Op { return []*Op{mixtureOfExperts(), attentionAllToAll(), mixed()} }
 
 // Find returns the operation with a name, or nil.
 func Find(name string) *Op {
@@ -48,6 +56,13 @@ type Case struct {
 	Pair     *Pair     // of a primitive; nil where every member works with the next
 	FlagOnly bool      // a primitive moves no data, and Bytes is its flag's width
 	Matrix   [][]int64 // bytes by sender and receiver, for an Op that is Irregular
+	Mesh     Mesh      // of a product on one; the zero value is the squarest
+
+	// A workload has a phase, and one of the others.
+	Phase     string
+	Attention Attention
+	Experts   Experts
+	Training  Training
 }
 
 // block is one member's part of a case that is split among them.
@@ -61,6 +76,7 @@ type Op struct {
 	Baseline  string     // the algorithm to beat, if that is not NCCL
 	Primitive *Primitive // nil but for the one-sided operations
 	Product   *Product   // nil but where matrices are multiplied
+	Workload  *Workload  // nil but for the traffic of a model
 
 	Reduces   bool
 	Rooted    bool
@@ -73,6 +89,11 @@ type Op struct {
 	expect  func(c Case, m plan.Member) []Region
 	bus     func(members float64) float64
 	traffic func(c Case) int64
+
+	// These may be nil.
+	more      func(c Case) []plan.Buffer // the Data buffers after the input and output
+	busBytes  func(c Case) int64
+	footprint func(c Case) int64
 
 	routes     func(b builder) []route
 	algorithms []Algorithm
@@ -107,8 +128,8 @@ func (o *Op) Buffers(c Case) []plan.Buffer {
 			buffers[place.Buffer].Bytes = max(buffers[place.Buffer].Bytes, place.End())
 		}
 	}
-	if o.Product != nil {
-		buffers = append(buffers, o.Product.buffers(c)...)
+	if o.more != nil {
+		buffers = append(buffers, o.more(c)...)
 	}
 	return buffers
 }
@@ -121,13 +142,41 @@ type Region struct {
 }
 
 // Expect declares a member's output. It is written apart from the plans, so
-// that one mistake cannot make both wrong in the same way.
+// that one mistake cannot make both wrong in the same way. A product has
+// Windows in its place, and a workload Contents.
 func (o *Op) Expect(c Case, m plan.Member) []Region {
+	if o.expect == nil {
+		return nil
+	}
 	return slices.DeleteFunc(o.expect(c, m), func(r Region) bool { return r.Bytes == 0 })
 }
 
 // BusFactor turns algbw into busbw, as nccl-tests does.
 func (o *Op) BusFactor(members int) float64 { return o.bus(float64(members)) }
+
+// BusBytes is what busbw counts. It is exact even where the factor depends on the case.
+func (o *Op) BusBytes(c Case) float64 {
+	if o.busBytes != nil {
+		return float64(o.busBytes(c))
+	}
+	return float64(c.Bytes) * o.BusFactor(c.Members)
+}
+
+// Footprint is the memory that a group's inputs and outputs fill.
+func (o *Op) Footprint(c Case) (total int64) {
+	if o.footprint != nil {
+		return o.footprint(c)
+	}
+	for m := range members(c.Members) {
+		in, out := o.Places(c, m)
+		if c.InPlace {
+			total += max(in.End(), out.End()) - min(in.Offset, out.Offset)
+		} else {
+			total += in.Bytes + out.Bytes
+		}
+	}
+	return total
+}
 
 // Traffic is the least that a group must read and write when all of its members
 // share one memory.

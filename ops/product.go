@@ -3,6 +3,7 @@ package ops
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"tsbench/internal/elem"
 	"tsbench/internal/pattern"
@@ -26,6 +27,9 @@ type Product struct {
 	Narrows bool
 	// Alone is set where nothing is communicated.
 	Alone bool
+	// OnMesh is set where the members form a mesh, which then divides the dimensions.
+	// Square is set if it must have as many rows as columns.
+	OnMesh, Square bool
 
 	windows   func(c Case, m plan.Member) Windows
 	elements  func(c Case) int64 // of the size that algbw counts
@@ -40,6 +44,19 @@ type Windows struct{ A, B, Out pattern.Window }
 
 // Windows returns a member's parts of the product.
 func (p *Product) Windows(c Case, m plan.Member) Windows { return p.windows(c, m) }
+
+// Parts returns how many equal parts each of M, N and K must have.
+func (p *Product) Parts(c Case) (parts [3]int64) {
+	if mesh := c.mesh(); p.OnMesh {
+		return [3]int64{mesh.P, mesh.Q, mesh.panels()}
+	}
+	for i, name := range "MNK" {
+		if parts[i] = 1; strings.ContainsRune(p.Splits, name) {
+			parts[i] = int64(c.Members)
+		}
+	}
+	return parts
+}
 
 // Bytes is the size of a case with a shape.
 func (p *Product) Bytes(c Case) int64 { return p.elements(c) * c.Type.Size() }
@@ -60,7 +77,7 @@ func withProduct(o *Op) *Op {
 		w := o.Product.windows(c, m)
 		return sized(c.bytesOf(w.A)), sized(c.bytesOf(w.Out))
 	}
-	o.expect = func(Case, plan.Member) []Region { return nil }
+	o.more = o.Product.buffers
 	o.traffic = func(c Case) int64 { return int64(c.Members) * c.Bytes }
 	return o
 }
@@ -86,8 +103,13 @@ func (b builder) row(buffer plan.BufferID, m plan.Member, row, columns int64) pl
 // gemm is a member's product, as yet without rows.
 func (b builder) gemm(engine plan.GemmEngine, m plan.Member, slices int, blocks ...plan.RowBlock) plan.Gemm {
 	w := b.op.Product.windows(b.Case, m)
-	return plan.Gemm{Engine: engine, N: w.B.Rows, K: w.B.Columns, B: plan.Ref{Buffer: BufferB, Member: m},
+	g := plan.Gemm{Engine: engine, N: w.B.Rows, K: w.B.Columns, B: plan.Ref{Buffer: BufferB, Member: m},
 		Band: band(engine, slices), Blocks: blocks}
+	if b.op.Product.OnMesh {
+		_, right := b.operands(m)
+		g.K, g.B = b.K, b.gathered(right, m).Ref
+	}
+	return g
 }
 
 // band makes the tiles that are in progress together a square, which needs the fewest
@@ -125,11 +147,11 @@ func (b builder) split(plainLane int) (s split, err error) {
 	if plainLane > 0 {
 		s.lane = b.tuning.CommSMs
 	}
-	w := b.op.Product.windows(b.Case, 0)
+	parts := b.op.Product.Parts(b.Case)
 	pairs := (b.Slices - s.lane - s.lane%2) / 2
 	switch {
 	case b.tuning.PlainGemm || !b.Hopper:
-	case (w.B.Rows|w.B.Columns)*b.Type.Size()%plan.TMAAlignment != 0:
+	case (b.N/parts[1]|b.K/parts[2])*b.Type.Size()%plan.TMAAlignment != 0:
 		s.note = "a rank's N or K is no multiple of 8, as TMA needs, so the plain kernel ran"
 	case pairs < 1:
 		s.note = "the Hopper kernel needs two SMs, so the plain kernel ran"
@@ -149,11 +171,17 @@ func (b builder) split(plainLane int) (s split, err error) {
 
 // fusedProgram gives each member a product, and a lane that lodges in it.
 func (b builder) fusedProgram(s split, flags int, each func(plan.Member) ([]plan.Step, []plan.RowBlock)) *plan.Program {
+	return b.lodged(s, flags, func(m plan.Member) ([]plan.Step, plan.Gemm) {
+		steps, blocks := each(m)
+		return steps, b.gemm(s.engine, m, s.slices, blocks...)
+	})
+}
+
+func (b builder) lodged(s split, flags int, each func(plan.Member) ([]plan.Step, plan.Gemm)) *plan.Program {
 	p := &plan.Program{Type: b.Type, Flags: flags, Buffers: b.op.Buffers(b.Case), Note: s.note}
 	for m := range members(b.Members) {
-		steps, blocks := each(m)
-		lanes := []plan.Lane{{Slices: s.lane, Steps: pruned(steps...), Lodging: s.lodging},
-			{Slices: s.slices, Steps: []plan.Step{b.gemm(s.engine, m, s.slices, blocks...)}}}
+		steps, product := each(m)
+		lanes := []plan.Lane{{Slices: s.lane, Steps: pruned(steps...), Lodging: s.lodging}, {Slices: s.slices, Steps: []plan.Step{product}}}
 		if len(lanes[0].Steps) == 0 {
 			lanes = lanes[1:]
 		}

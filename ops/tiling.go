@@ -59,3 +59,10 @@ func firstPassBytes(moves []plan.Move) (total int64) {
 	}
 	return total
 }
+
+// localMoves spreads moves over all of a member's slices.
+func (b builder) localMoves(moves []plan.Move) []plan.Step {
+	steps, _ := tiled(moves, loadStoreGrain().tile(firstPassBytes(moves), b.Slices), b.Slices, true)
+	shareLongMoves(steps, b.Slices)
+	return steps
+}

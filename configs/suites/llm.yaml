@@ -34,6 +34,12 @@ cases:
   - op: alltoall
     b: [2M, 128M]
 
+  # The same with real routing, in a decoding step and a prefill.
+  - {op: moe, tokens: [128, 4096], hidden: 8192, fit: true, when: gpus=1}
+
+  # Sequence parallelism round attention, for 32,768 tokens in 64 heads.
+  - {op: attn-a2a, batch: 1, seq: 32768, heads: 64, fit: true, when: gpus=1}
+
   # Pipeline parallelism: a micro-batch of 4,096 tokens.
   - op: sendrecv
     M: 4096
@@ -46,3 +52,9 @@ cases:
     M: [2048, 8192]
     fit: true
     when: gpus=1
+
+  # The same layer on a two-dimensional mesh.
+  - {op: [cannon, summa], model: llama3-70b, M: 8192, fit: true, when: gpus=1}
+
+  # A training step's tensor, pipeline and small traffic at once.
+  - {op: mixed, M: 2048, N: 8192, fit: true, when: gpus=1}

@@ -23,6 +23,12 @@ cases:
 
   - {op: [gemm, ag-gemm, gemm-rs, gemm-ar], M: 64, N: 128, K: 128, fit: true}
 
+  # Across nodes these have only NCCL, which a CPU lacks.
+  - {op: [cannon, summa], M: 64, N: 128, K: 128, fit: true, when: one-node}
+  - {op: moe, tokens: 8, hidden: 128, fit: true, when: one-node}
+  - {op: attn-a2a, seq: 64, head-dim: 16, fit: true, when: one-node}
+  - {op: mixed, M: 1, rounds: 2, part-size: 256, phase: round, fit: true, when: one-node}
+
   # p2p is put and signal again, for every pair. Each call of these is many operations.
   - {op: [put, get, put-signal], b: 16K, iters: 1, check: 1, inner: 1, fit: true, when: one-node}
   - {op: [signal, barrier], iters: 1, check: 1, inner: 1, fit: true, when: one-node}

@@ -57,11 +57,12 @@ __device__ inline uint32_t idle_steps(const Step* steps, uint32_t count) {
 
 // A kernel may have been launched while the one before it in the stream still runs.
 // This waits until that one has ended and its writes are visible, and only then
-// lets the next start, so that no more than two are ever resident.
-__device__ inline void await_turn() {
+// lets the next start, so that no more than two are ever resident. Only the host knows
+// whether the next would fit: a library's kernel could take the SMs that a peer needs.
+__device__ inline void await_turn(bool early) {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
+  if (early) asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
@@ -93,7 +94,7 @@ __device__ inline void interpret(const Launch& launch) {
   const bool timing = header.timing && threadIdx.x == 0;
   const uint32_t epoch = header.epoch;
   const uint32_t idle = idle_steps(steps, launch.steps);
-  await_turn();
+  await_turn(header.early);
 
   uint32_t pass = 0;
   for (uint32_t next = 0;;) {

@@ -1,10 +1,12 @@
 // The entry points. Each takes one struct, whose twin is in cuda/abi.go.
 
 #include "bulk.cuh"
+#include "experts.cuh"
 #include "gate.cuh"
 #include "interpreter.cuh"
 #include "packets.cuh"
 #include "pattern_product.cuh"
+#include "pattern_table.cuh"
 #include "primitives.cuh"
 #include "product_plain.cuh"
 #include "shmem_trial.cuh"
@@ -24,6 +26,9 @@
 
 SEGMENT_KERNEL(bulk_bytes, BulkEngine)
 SEGMENT_KERNEL(primitives_bytes, PrimitiveEngine)
+SEGMENT_KERNEL(experts_float16, ExpertEngine<__half>)
+SEGMENT_KERNEL(experts_bfloat16, ExpertEngine<__nv_bfloat16>)
+SEGMENT_KERNEL(experts_float32, ExpertEngine<float>)
 SEGMENT_KERNELS(bytes, Opaque)
 SEGMENT_KERNELS(float16, __half)
 SEGMENT_KERNELS(bfloat16, __nv_bfloat16)
@@ -35,6 +40,11 @@ SEGMENT_KERNELS(int32, int32_t)
 SEGMENT_KERNELS(uint32, uint32_t)
 SEGMENT_KERNELS(int64, int64_t)
 SEGMENT_KERNELS(uint64, uint64_t)
+
+// A copy uses no more threads than this, and with more the strides would not fit in registers.
+extern "C" __global__ void __launch_bounds__(512, 1) strided_bytes(const __grid_constant__ Launch launch) {
+  interpret<LoadStoreEngine<Strided>>(launch);
+}
 
 #define PLAIN_PRODUCT(name, T)                                     \
   extern "C" __global__ void __launch_bounds__(plain::kThreads, 1) \
@@ -69,6 +79,12 @@ extern "C" __global__ void pattern(const __grid_constant__ Pattern p) {
   if (p.size == 8) apply_pattern<uint64_t>(p);
 }
 
+extern "C" __global__ void lookup(const __grid_constant__ Lookup l) {
+  if (l.pattern.size == 1) apply_lookup<uint8_t>(l);
+  if (l.pattern.size == 2) apply_lookup<uint16_t>(l);
+  if (l.pattern.size == 4) apply_lookup<uint32_t>(l);
+}
+
 extern "C" __global__ void gate(const __grid_constant__ Gate g) { pass_gate(g); }
 
 extern "C" __global__ void hold(const __grid_constant__ Pause p) { pause_stream(p); }
@@ -95,13 +111,17 @@ static_assert(sizeof(Header) == 16);
 static_assert(sizeof(SliceState) == 16);
 static_assert(sizeof(Launch) == 64);
 static_assert(sizeof(Findings) == 72);
-static_assert(sizeof(Pattern) == 104);
+static_assert(sizeof(Strides) == 64);
+static_assert(sizeof(Experts) == 48);
+static_assert(sizeof(Holder) == 32);
+static_assert(sizeof(Pattern) == 176);
+static_assert(sizeof(Lookup) == 208);
 static_assert(sizeof(Gate) == 544);
 static_assert(sizeof(Pause) == 24);
 static_assert(sizeof(Flip) == 16);
 static_assert(sizeof(Operand) == 128);
 static_assert(sizeof(FlagWord) == 16);
-static_assert(sizeof(RowBlock) == 32);
+static_assert(sizeof(RowBlock) == 48);
 static_assert(sizeof(Mark) == 32);
 static_assert(sizeof(Product) == 128);
 static_assert(sizeof(Window) == 72);

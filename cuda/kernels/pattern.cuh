@@ -5,7 +5,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "program.cuh"
+#include "strided.cuh"
 
 enum PatternKind : uint32_t { kBits, kExact, kNormal };
 enum PatternMode : uint32_t { kFill, kPoison, kVerify };
@@ -30,6 +30,7 @@ struct Pattern {
   uint32_t round, first_rank, rank_stride, members;
   int32_t from;  // -1 for everyone's reduction
   uint32_t addends, largest, span;
+  Strides strides;  // with a run of 0, none
 };
 
 constexpr uint64_t kGolden = 0x9e3779b97f4a7c15;
@@ -49,6 +50,7 @@ __device__ inline uint64_t encode(uint32_t type, double value) {
 
 class Generator {
   const Pattern& p_;
+  const int32_t from_;
   const uint32_t width_;
   const uint64_t mask_, sign_, rank_key_;
   const bool floating_;
@@ -80,26 +82,11 @@ class Generator {
   }
 
   __device__ uint64_t finish(uint64_t result) const {
-    const bool averaged = p_.op == kAvg && p_.from < 0;
+    const bool averaged = p_.op == kAvg && from_ < 0;
     if (floating_) return encode(p_.type, averaged ? double(int32_t(result)) / p_.members : int32_t(result));
     if (!averaged) return result & mask_;
     if (!p_.is_signed) return (result & mask_) / p_.members;
     return (int64_t(result << (64 - width_)) >> (64 - width_)) / int64_t(p_.members) & mask_;
-  }
-
-  __device__ uint64_t exact(uint64_t index) const {
-    const uint64_t hash = mix(p_.key + index * kGolden);
-    const uint32_t first = (uint32_t(index) + p_.round) % p_.members;
-    const uint32_t from = max(p_.from, 0), to = p_.from < 0 ? p_.members : from + 1;
-    uint64_t result = 0;
-    for (uint32_t m = from; m < to; ++m) {
-      uint64_t draw = (hash ^ (rank(m) + 1) * kGolden) * 0xbf58476d1ce4e5b9;
-      draw ^= draw >> 32;
-      const uint32_t turn = m < first ? m + p_.members - first : m - first;
-      const uint64_t value = floating_ ? whole(draw, turn) : integer(draw, turn);
-      result = m == from ? value : combine(result, value);
-    }
-    return finish(result);
   }
 
   __device__ uint64_t normal(uint64_t index) const {
@@ -110,16 +97,33 @@ class Generator {
   }
 
  public:
-  __device__ explicit Generator(const Pattern& p)
+  __device__ Generator(const Pattern& p, int32_t from)
       : p_(p),
+        from_(from),
         width_(8 * p.size),
         mask_(~0ull >> (64 - width_)),
         sign_(p.is_signed ? 1ull << (width_ - 1) : 0),
-        rank_key_(mix(p.key + rank(p.from))),
+        rank_key_(mix(p.key + rank(from))),
         floating_(p.type <= kFloat64) {}
 
+  // An exact value, as an integer.
+  __device__ uint64_t unrounded(uint64_t index) const {
+    const uint64_t hash = mix(p_.key + index * kGolden);
+    const uint32_t first = (uint32_t(index) + p_.round) % p_.members;
+    const uint32_t from = max(from_, 0), to = from_ < 0 ? p_.members : from + 1;
+    uint64_t result = 0;
+    for (uint32_t m = from; m < to; ++m) {
+      uint64_t draw = (hash ^ (rank(m) + 1) * kGolden) * 0xbf58476d1ce4e5b9;
+      draw ^= draw >> 32;
+      const uint32_t turn = m < first ? m + p_.members - first : m - first;
+      const uint64_t value = floating_ ? whole(draw, turn) : integer(draw, turn);
+      result = m == from ? value : combine(result, value);
+    }
+    return result;
+  }
+
   __device__ uint64_t operator()(uint64_t index) const {
-    if (p_.kind == kExact) return exact(index);
+    if (p_.kind == kExact) return finish(unrounded(index));
     if (p_.kind == kNormal) return normal(index);
     const uint64_t at = index * p_.size;
     return mix(rank_key_ + at / 8 * kGolden) >> (at % 8 * 8) & mask_;
@@ -144,17 +148,36 @@ class Tally {
 };
 
 template <class Bits>
-__device__ inline void apply_pattern(const Pattern& p) {
-  const Generator generate(p);
-  Bits* data = reinterpret_cast<Bits*>(p.address);
+struct Element {
+  Bits* address;
+  uint64_t want;
+};
+
+// Fills, poisons or verifies element(i) for each i.
+template <class Find>
+__device__ inline void apply(const Pattern& p, Find element) {
   Tally tally;
   for (uint64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < p.elements; i += gridDim.x * blockDim.x) {
-    const uint64_t got = p.mode == kVerify ? data[i] : 0, want = generate(p.first_index + i);
+    const auto [address, want] = element(i);
     if (p.mode != kVerify) {
-      data[i] = p.mode == kFill ? want : ~want;
-    } else if (max(got, want) - min(got, want) > p.ulps) {
+      *address = p.mode == kFill ? want : ~want;
+    } else if (const uint64_t got = *address; max(got, want) - min(got, want) > p.ulps) {
       tally.add(i, got);
     }
   }
   tally.report(p.findings, p.span);
+}
+
+template <class Bits>
+__device__ inline void apply_pattern(const Pattern& p) {
+  const Generator generate(p, p.from);
+  Bits* data = reinterpret_cast<Bits*>(p.address);
+  apply(p, [&](uint64_t i) {
+    uint64_t from = i, to = i;
+    if (const uint32_t run = p.strides.run; run > 0) {
+      const Strides::Offsets offsets = p.strides.locate(i * sizeof(Bits) / run, i * sizeof(Bits) % run);
+      from = offsets.from / sizeof(Bits), to = offsets.to / sizeof(Bits);
+    }
+    return Element<Bits>{data + to, generate(p.first_index + from)};
+  });
 }

@@ -8,7 +8,10 @@
 // A row-major matrix: a tensor map for the Hopper kernel, an address for the plain one.
 union alignas(64) Operand {
   uint8_t map[128];
-  char* address;
+  struct {
+    char* address;
+    uint64_t pitch;  // in elements
+  } plain;
 };
 
 // A word to wait for, or slice 0's word to set.
@@ -18,12 +21,18 @@ struct FlagWord {
   uint32_t rank;  // that writes it
 };
 
+// A block's part in a product that is cut into panels along K.
+enum Turn : uint32_t { kOpens = 1, kResumes = 2, kSuspends = 4 };
+
 // Its operands are a, then the addends, then the outputs. Its flags are the waits,
 // then the signals.
 struct alignas(16) RowBlock {
   uint32_t rows, tiles;
   uint32_t operand, addends, outputs;
   uint32_t flag, waits, signals;
+  uint32_t b;     // its operand
+  uint32_t turn;  // any of Turn
+  float4* sums;   // between panels: tile after tile, each as its threads hold it
 };
 
 enum MarkKind : uint32_t { kTileWaits, kTileComputes, kLaneStep };
@@ -42,7 +51,7 @@ struct Trace {
 struct Product {
   Launch lane;  // its slices has a state for every block of the grid
   const RowBlock* blocks;
-  const Operand* operands;  // the first is b
+  const Operand* operands;
   const FlagWord* flags;
   Trace* trace;  // null unless this call is traced
   uint32_t block_count, n, k;
@@ -84,7 +93,7 @@ __device__ inline Corner tile_corner(const Product& p, uint32_t rows, uint32_t t
 
 // Thread 0 calls this before the block's first barrier.
 __device__ inline void begin_call(const Product& p, Header& header) {
-  header = {0, atomicAdd(&p.lane.slices[blockIdx.x].epoch, 1), 0};
+  header = {0, atomicAdd(&p.lane.slices[blockIdx.x].epoch, 1), 0, 0};
 }
 
 // One warp waits for a row block's flags.
@@ -130,7 +139,7 @@ __device__ inline void run_lane(const Product& p, Header& header) {
     if (step.kind == kMove) {
       for (Tiles tiles(step, 0, p.lane_slices); tiles.any(); tiles.next()) {
         if (step.sources == 1) {
-          copy_tile<16>(step, places, tiles.at, tiles.bytes(), kThreads);
+          copy_any_tile<16, 6>(step, places, tiles.at, tiles.bytes(), kThreads);
         } else if constexpr (!std::is_same_v<T, Opaque>) {
           reduce_tile<T>(step, places, kSum, tiles.at, tiles.bytes());
         }
@@ -148,6 +157,27 @@ __device__ inline void run_lane(const Product& p, Header& header) {
     }
     team_barrier<1, kThreads>();
     watch.end(p, kLaneStep, blockIdx.x, i);
+  }
+}
+
+// A thread's sums of a tile, on their way to the next panel and back. The same thread
+// makes the same part of each panel, so they need no ordering.
+template <uint32_t kThreads, uint32_t kSums>
+__device__ inline void suspend(const float (&sums)[kSums], float4* kept) {
+#pragma unroll
+  for (uint32_t i = 0; i < kSums; i += 4) {
+    __stcs(kept + i / 4 * kThreads, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  }
+}
+
+// It adds them to the new panel's. Were they loaded first, the compiler would run wgmma
+// instructions one at a time.
+template <uint32_t kThreads, uint32_t kSums>
+__device__ inline void resume(float (&sums)[kSums], const float4* kept) {
+#pragma unroll
+  for (uint32_t i = 0; i < kSums; i += 4) {
+    const float4 four = __ldcs(kept + i / 4 * kThreads);
+    sums[i] += four.x, sums[i + 1] += four.y, sums[i + 2] += four.z, sums[i + 3] += four.w;
   }
 }
 

@@ -34,20 +34,21 @@ struct Cursor {
   }
 };
 
-// Calls tile(block, index, corner) for the cluster's tiles, before them arrive(block,
+// Calls tile(block, index, t, corner) for the cluster's tiles, before them arrive(block,
 // index) if it has any in the block, and leave(block) after every block.
 template <class Arrive, class Tile, class Leave>
 __device__ inline void walk(const Product& p, Arrive arrive, Tile tile, Leave leave) {
-  uint32_t t = product_slice(p) / 2;
+  uint32_t t = 0;
 #pragma unroll 1
   for (uint32_t b = 0; b < p.block_count; ++b) {
     const RowBlock block = p.blocks[b];
+    if (block.turn & kOpens) t = product_slice(p) / 2;
     if (t < block.tiles) arrive(block, b);
 #pragma unroll 1
     for (; t < block.tiles; t += (gridDim.x - p.lane_blocks) / 2) {
       Corner corner = tile_corner<kTile, kTile>(p, block.rows, t);
       corner.row += blockIdx.x % 2 * kBlockRows;
-      tile(block, b, corner);
+      tile(block, b, t, corner);
     }
     t -= block.tiles;
     leave(p.blocks[b]);
@@ -61,7 +62,8 @@ __device__ inline void feed_tile(const Product& p, const RowBlock& block, Corner
     barrier_wait(at.empty(), at.parity ^ 1);
     barrier_expect(at.full(), kBoxes * kBoxBytes);
     load_box(at.box(0), a, corner.row, k, at.full());
-    load_box_for_pair(at.box(1 + half), p.operands, corner.column + half * kBlockRows, k, at.full());
+    load_box_for_pair(at.box(1 + half), p.operands + block.b, corner.column + half * kBlockRows, k,
+                      at.full());
   }
   // The addends come through the same ring, so they too are loaded ahead.
   for (uint32_t first = 0; first < block.addends; first += kBoxes) {
@@ -98,7 +100,7 @@ __device__ inline void produce(const Product& p, Shared& shared) {
         await_block(p, shared.header, block, index);
         if (block.waits > 0) proxy_fence();
       },
-      [&](const RowBlock& block, uint32_t, Corner corner) {
+      [&](const RowBlock& block, uint32_t, uint32_t, Corner corner) {
         if (threadIdx.x % 32 == 0) {
           keep_pace(p, shared.header.epoch, wave++);
           feed_tile(p, block, corner, at);
@@ -210,11 +212,20 @@ __device__ inline void consume(const Product& p, Shared& shared) {
   Sums sums = {};
   walk(
       p, [](const RowBlock&, uint32_t) {},
-      [&](const RowBlock& block, uint32_t index, Corner corner) {
+      [&](const RowBlock& block, uint32_t index, uint32_t t, Corner corner) {
         const Stopwatch watch(p, thread == 0);
+        const auto kept = [&] {
+          return p.blocks[index].sums + (2 * uint64_t(t) + blockIdx.x % 2) * (kBlockRows * kTile / 4) +
+                 thread;
+        };
         consumer.multiply(sums);
+        if (block.turn & kResumes) resume<32 * kConsumerWarps>(sums, kept());
         consumer.add(sums, block.addends);
-        consumer.store(sums, p.operands + block.operand + 1 + block.addends, block.outputs, corner);
+        if (block.turn & kSuspends) {
+          suspend<32 * kConsumerWarps>(sums, kept());
+        } else {
+          consumer.store(sums, p.operands + block.operand + 1 + block.addends, block.outputs, corner);
+        }
         watch.end(p, kTileComputes, product_slice(p), index);
       },
       [&](const RowBlock& block) {

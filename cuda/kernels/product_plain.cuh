@@ -13,15 +13,16 @@ constexpr uint32_t kRowVectors = kDepth / 8 + 1;  // the extra one spreads rows 
 struct Slab {
   static constexpr uint32_t kVectors = kTile * kDepth / 8 / kThreads;
   const char* matrix;
+  uint64_t pitch;
   uint32_t first_row, rows;
   uint4 vectors[kVectors];
 
   __device__ void fetch(uint32_t first_k, uint32_t k) {
-    const bool aligned = k % 8 == 0 && reinterpret_cast<uintptr_t>(matrix) % 16 == 0;
+    const bool aligned = (k | pitch) % 8 == 0 && reinterpret_cast<uintptr_t>(matrix) % 16 == 0;
 #pragma unroll
     for (uint32_t v = 0; v < kVectors; ++v) {
       const uint32_t i = v * kThreads + threadIdx.x, row = first_row + i / 4, column = first_k + i % 4 * 8;
-      const char* address = matrix + (int64_t(row) * k + column) * 2;
+      const char* address = matrix + (row * pitch + column) * 2;
       vectors[v] = {};
       if (row >= rows || column >= k) continue;
       if (aligned) {
@@ -64,8 +65,8 @@ __device__ inline Corner warp_corner() { return {threadIdx.x / 128 * 64, threadI
 template <class T>
 __device__ inline void multiply(const Product& p, const RowBlock& block, Corner corner, Sums& sums) {
   __shared__ uint4 a_slabs[2][kTile][kRowVectors], b_slabs[2][kTile][kRowVectors];
-  Slab a{p.operands[block.operand].address, corner.row, block.rows},
-      b{p.operands[0].address, corner.column, p.n};
+  const auto &left = p.operands[block.operand].plain, &right = p.operands[block.b].plain;
+  Slab a{left.address, left.pitch, corner.row, block.rows}, b{right.address, right.pitch, corner.column, p.n};
   const uint32_t lane = threadIdx.x % 32;
   a.fetch(0, p.k), b.fetch(0, p.k);
   __syncthreads();  // the tile before has done with the slabs
@@ -111,18 +112,23 @@ __device__ inline void each_sum(Sums& sums, char* matrix, uint32_t rows, uint32_
 }
 
 template <class T>
-__device__ inline void compute_tile(const Product& p, const RowBlock& block, Corner corner) {
+__device__ inline void compute_tile(const Product& p, const RowBlock& block, uint32_t tile) {
+  const Corner corner = tile_corner<kTile, kTile>(p, block.rows, tile);
   Sums sums = {};
+  auto& flat = reinterpret_cast<float (&)[64]>(sums);
+  float4* kept = block.sums + uint64_t(tile) * (kTile * kTile / 4) + threadIdx.x;
   multiply<T>(p, block, corner, sums);
+  if (block.turn & kResumes) resume<kThreads>(flat, kept);
+  if (block.turn & kSuspends) suspend<kThreads>(flat, kept);
   const Operand* operand = p.operands + block.operand + 1;
 #pragma unroll 1
   for (uint32_t i = 0; i < block.addends; ++i, ++operand) {
-    each_sum(sums, operand->address, block.rows, p.n, corner,
+    each_sum(sums, operand->plain.address, block.rows, p.n, corner,
              [](float& sum, char* address) { sum += Pair<T>::unpack(load<uint16_t>(address)).x; });
   }
 #pragma unroll 1
   for (uint32_t i = 0; i < block.outputs; ++i, ++operand) {
-    each_sum(sums, operand->address, block.rows, p.n, corner,
+    each_sum(sums, operand->plain.address, block.rows, p.n, corner,
              [](float& sum, char* address) { store<uint16_t>(address, Pair<T>::pack(sum, 0)); });
   }
 }
@@ -133,16 +139,17 @@ __device__ inline void product(const Product& p) {
   if (threadIdx.x == 0) begin_call(p, header);
   __syncthreads();
   if (blockIdx.x < p.lane_blocks) return run_lane<T, kThreads>(p, header);
-  uint32_t t = product_slice(p);
+  uint32_t t = 0;
 #pragma unroll 1
   for (uint32_t b = 0; b < p.block_count; ++b) {
     const RowBlock block = p.blocks[b];
+    if (block.turn & kOpens) t = product_slice(p);
     if (t < block.tiles && threadIdx.x < 32) await_block(p, header, block, b);
     __syncthreads();
 #pragma unroll 1
     for (; t < block.tiles; t += gridDim.x - p.lane_blocks) {
       const Stopwatch watch(p, threadIdx.x == 0);
-      compute_tile<T>(p, block, tile_corner<kTile, kTile>(p, block.rows, t));
+      compute_tile<T>(p, block, t);
       watch.end(p, kTileComputes, product_slice(p), b);
     }
     t -= block.tiles;

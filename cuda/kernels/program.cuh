@@ -14,6 +14,7 @@ struct alignas(16) Step {
                   // A wait: 1 if its places are the very words, not slice 0's
   union {
     bool bulk;     // a move
+    bool strided;  // a copy
     bool quiet;    // a primitive's move
     bool relaxed;  // a signal
     bool rest;     // a wait: between polls
@@ -21,6 +22,7 @@ struct alignas(16) Step {
   union {
     uint8_t divisor;     // a reduction
     shmem::Scope scope;  // a primitive's move
+    uint8_t stage;       // of routing tokens
     uint8_t form;        // a signal or wait: any of Form, for a counted flag
   };
   uint16_t sources, destinations;  // a signal, wait or loop has only sources
@@ -60,6 +62,7 @@ struct alignas(16) Header {
   // These are set only in a block's own copy.
   uint32_t epoch;
   uint32_t aborted;
+  uint32_t early;  // set by the host: the next call may start while this one runs
 };
 
 // What each slice keeps from one call to the next.

@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "copy.cuh"
+#include "strided.cuh"
 
 // The type that partial results are kept in. Signed integers wrap through Wrapping.
 template <class T>
@@ -87,6 +87,8 @@ class Accumulator {
 
 // Stands in for T in kernels that reduce nothing.
 struct Opaque {};
+// The same, where copies may be strided.
+struct Strided {};
 
 // An unsigned integer of a size.
 template <int kBytes>
@@ -143,10 +145,14 @@ struct LoadStoreEngine {
   Header& header;
 
   __device__ void move_tile(const Step& step, const Place* places, int64_t at, uint32_t bytes) const {
-    if constexpr (!std::is_same_v<T, Opaque>) {
-      if (step.sources > 1) return reduce_tile<T>(step, places, launch.op, at, bytes);
+    if constexpr (std::is_same_v<T, Strided>) {
+      copy_any_tile(step, places, at, bytes);
+    } else if constexpr (std::is_same_v<T, Opaque>) {
+      copy_tile(step, places, at, bytes);
+    } else {
+      step.sources > 1 ? reduce_tile<T>(step, places, launch.op, at, bytes)
+                       : copy_tile(step, places, at, bytes);
     }
-    copy_tile(step, places, at, bytes);
   }
 
   // In a shared move, each tile after a block's first goes to whichever asks next.

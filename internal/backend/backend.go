@@ -70,7 +70,8 @@ type Options struct {
 	Pulse  *Pulse
 }
 
-// Span is a stretch of the rank's own heap, and the data that belongs there.
+// Span is a stretch of the rank's own heap, and the data that belongs there. If the
+// recipe has strides, the span's bytes lie where their To leads from its offset.
 type Span struct {
 	plan.Extent
 	Recipe pattern.Recipe
@@ -81,7 +82,7 @@ type Mismatch struct {
 	Wrong int64 // elements; the other fields describe the first of them
 
 	Span   int   // which Verify since the last Drain, from 0
-	Offset int64 // in bytes, within the span
+	Offset int64 // in bytes, along the span
 	Got    uint64
 }
 
@@ -99,6 +100,10 @@ type Device interface {
 	Reserve(bytes int64) error
 	// Load readies this rank's part of a program. It is collective.
 	Load(p *plan.Program, layout plan.Layout, clock Clock) (Program, error)
+
+	// Stage readies the tables that recipes will name, in place of any earlier ones. It
+	// is collective.
+	Stage(tables []*pattern.Table) error
 
 	// Fill writes a span's data.
 	Fill(s Span)

@@ -22,10 +22,13 @@ import (
 func benchmarkCommand(env *environment, op *ops.Op) *cli.Command {
 	var flags benchmarkFlags
 	category := "Collectives"
-	if op.Product != nil {
+	switch {
+	case op.Product != nil:
 		category = "Overlap"
-	} else if op.Primitive != nil {
+	case op.Primitive != nil:
 		category = "One-sided"
+	case op.Workload != nil:
+		category = "Model traffic"
 	}
 	return &cli.Command{
 		Name: op.Name, Category: category, Usage: op.Summary, Description: describe(op),
@@ -74,6 +77,8 @@ func describe(op *ops.Op) string {
 		examples = []string{"-M 8192 -N 4096 -K 8192 --algo all", "--model llama3-70b -M 512,2048,8192 -d bf16", "-M 4096 --trace call.json"}
 	}
 	switch p := op.Primitive; {
+	case op.Workload != nil:
+		examples = commandFor(op).examples
 	case p == nil:
 	case p.Scopes == nil:
 		examples = []string{"-g 8", "--from kernel,stream"}
@@ -118,7 +123,7 @@ func (env *environment) benchmark(ctx context.Context, q *request) error {
 	if err != nil {
 		return err
 	}
-	run.Remark = q.sizes.fitTo(b)
+	run.Remark = q.sizes.fitTo(b, q.op)
 	var cases []bench.Case
 	if nodes == nil {
 		if cases, err = q.cases(b.Info().Ranks, q.machine.params(b)...); err != nil {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -159,17 +158,7 @@ func TestAnInterruptKeepsFinishedRows(t *testing.T) {
 func TestDumpHoldsACallsInputsAndOutput(t *testing.T) {
 	d := newDesk(t)
 	d.expect("reducescatter -M 4 -N 3 -g 2 -d bf16 -o max --in-place --dump dir"+briefly, exit.OK)
-	read := func(name, shape string) (values []float32) {
-		header, data, _ := strings.Cut(d.get("dir/"+name+".npy"), " \n")
-		if !strings.Contains(header, "'<f4'") || !strings.Contains(header, shape) || (len(header)+2)%64 != 0 {
-			t.Fatalf("%s has the header %q", name, header)
-		}
-		values = make([]float32, len(data)/4)
-		if _, err := binary.Decode([]byte(data), binary.LittleEndian, values); err != nil {
-			t.Fatal(err)
-		}
-		return values
-	}
+	read := func(name, shape string) []float32 { return array[float32](d, "dir/"+name, shape) }
 	a, b := read("rank0.in", "(4,3,)"), read("rank1.in", "(4,3,)")
 	for i, got := range append(read("rank0.out", "(2,3,)"), read("rank1.out", "(2,3,)")...) {
 		if got != max(a[i], b[i]) || got == 0 {

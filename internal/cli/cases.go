@@ -32,7 +32,8 @@ func (q *request) cases(ranks int, placed ...string) ([]bench.Case, error) {
 				return nil, err
 			}
 			for _, c := range sized {
-				for _, c.InPlace = range q.placements {
+				for _, inPlace := range q.placements {
+					c.InPlace = inPlace || c.InPlace && q.op.Workload != nil
 					if id := c.Identity(bench.Algo{}, ranks); !seen[id] {
 						cases, seen[id] = append(cases, c), true
 					}
@@ -41,6 +42,7 @@ func (q *request) cases(ranks int, placed ...string) ([]bench.Case, error) {
 		}
 	}
 	switch {
+	case len(cases) == 0 && q.sizes.fit && q.sizes.sweep == nil: // these ranks cannot run it
 	case len(cases) == 0:
 		least := q.types[0].Size()
 		if q.op.Splits {

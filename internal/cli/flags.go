@@ -17,7 +17,7 @@ type benchmarkFlags struct {
 	dtype, redop, root, groupSize, groupStride    string
 	inPlace                                       bool
 
-	k, model, commSMs, gemmKernel, trace            string
+	k, model, commSMs, gemmKernel, trace, mesh      string
 	algo, sms, slots, slotSize, chunk, backpressure string
 
 	samples, warmup, inner, clock, check, seed, inject, timeout string
@@ -27,6 +27,7 @@ type benchmarkFlags struct {
 	oversubscribe                    bool
 
 	primitive primitiveFlags
+	workload  workloadFlags
 
 	label, dump string
 	output      output.Options
@@ -61,13 +62,18 @@ func (l *flagList) toggle(into *bool, usage, name string) {
 
 // of returns the flags that mean something for op.
 func (f *benchmarkFlags) of(op *ops.Op) []cli.Flag {
-	if op.Primitive != nil {
-		return slices.Concat(f.primitiveFlags(op), f.measuringFlags(), f.machineFlags(), f.outputFlags())
+	var own []cli.Flag
+	switch {
+	case op.Primitive != nil:
+		own = f.primitiveFlags(op)
+	case op.Product != nil:
+		own = f.productFlags(op)
+	case op.Workload != nil:
+		own = f.workloadFlags(op)
+	default:
+		own = append(f.problemFlags(op), f.algorithmFlags()...)
 	}
-	if op.Product != nil {
-		return slices.Concat(f.productFlags(op), f.measuringFlags(), f.machineFlags(), f.outputFlags())
-	}
-	return slices.Concat(f.problemFlags(op), f.algorithmFlags(), f.measuringFlags(), f.machineFlags(), f.outputFlags())
+	return slices.Concat(own, f.measuringFlags(), f.machineFlags(), f.outputFlags())
 }
 
 func (f *benchmarkFlags) problemFlags(op *ops.Op) []cli.Flag {
@@ -100,10 +106,14 @@ func (f *benchmarkFlags) groupFlags(l *flagList) {
 	l.text(&f.groupStride, "a group's ranks lie `S` apart", "1", "group-stride")
 }
 
-func (f *benchmarkFlags) algorithmFlags() []cli.Flag {
-	l := flagList{category: "2. The algorithms"}
+func (f *benchmarkFlags) choiceFlags(l *flagList) {
 	l.text(&f.algo, "algorithm `NAMES`, or all", "auto, and nccl where it can run", "algo")
 	l.text(&f.sms, "let a rank use at most `N` SMs", "its share of the GPU", "sms")
+}
+
+func (f *benchmarkFlags) algorithmFlags() []cli.Flag {
+	l := flagList{category: "2. The algorithms"}
+	f.choiceFlags(&l)
 	l.text(&f.slots, "a pipeline has `N` slots", fmt.Sprint(ops.DefaultSlots), "slots")
 	l.text(&f.slotSize, "each slot's `SIZE`", fmt.Sprintf("%dM", ops.DefaultSlotBytes>>20), "slot-size")
 	l.text(&f.chunk, "the `SIZE` of the piece of a slot that one block moves", "by slot size", "chunk")

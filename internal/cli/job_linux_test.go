@@ -40,9 +40,17 @@ func everyOperation(s stage) {
 			s.expect(fmt.Sprint("tsbench ", op.Name, size, " --procs -g 2 --node a,b", once), exit.CannotRun, "every case was skipped")
 			continue
 		}
+		if op.Workload != nil {
+			size := map[string]string{"moe": " --hidden 64", "attn-a2a": " --seq 8", "mixed": " -M 1 --rounds 2"}[op.Name]
+			s.expect(fmt.Sprint("tsbench ", op.Name, size, " --procs --algo all", once), exit.OK)
+			s.wantAll("4 1 ok", "ranks", "nodes", "status")
+			continue
+		}
 		if op.Product != nil {
 			if op.Product.Alone {
 				ranks = 1
+			} else if op.Product.OnMesh {
+				ranks = 4
 			}
 			s.expect(fmt.Sprint("tsbench ", op.Name, " -M 16 -N 32 -K 64 --procs --algo all -g ", ranks, once), exit.OK)
 			if s.wantAll(fmt.Sprint(ranks, " 1 ok"), "ranks", "nodes", "status"); !slices.Contains(s.rows("algo"), ops.Fused) {

@@ -54,6 +54,9 @@ func predictCommand(env *environment) *cli.Command {
 	var f predictFlags
 	var every []cli.Flag
 	for _, op := range ops.All() {
+		if !model.Covers(op) {
+			continue
+		}
 		for _, flag := range f.of(op) {
 			if !hasFlag(every, flag.Names()[0]) {
 				every = append(every, flag)
@@ -88,10 +91,14 @@ Examples:
 func predictedOp(args []string) (*ops.Op, error) {
 	var known []string
 	for _, op := range ops.All() {
-		if len(args) == 1 && plainName(op.Name) == plainName(args[0]) {
+		switch named := len(args) == 1 && plainName(op.Name) == plainName(args[0]); {
+		case named && !model.Covers(op):
+			return nil, exit.Usagef("%s is not modelled: predict the collective that it is nearest to, such as alltoall or allreduce", op.Name)
+		case named:
 			return op, nil
+		case model.Covers(op):
+			known = append(known, op.Name)
 		}
-		known = append(known, op.Name)
 	}
 	if len(args) == 1 {
 		return nil, exit.Usagef("%q is not an operation: choose from %s", args[0], strings.Join(known, ", "))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ func (f *benchmarkFlags) productFlags(op *ops.Op) []cli.Flag {
 	l.text(&f.k, "`COLUMNS` of both", fmt.Sprint(op.K), "K")
 	l.text(&f.model, "take N and K from a `MODEL`'s MLP: "+strings.Join(slices.Sorted(maps.Keys(mlps())), ", "), "", "model")
 	l.text(&f.dtype, "element `TYPES`: float16, bfloat16, float32, or all", "float16", "dtype", "d")
+	if op.Product.OnMesh {
+		l.text(&f.mesh, "the ranks form a mesh of `PxQ`, such as 2x4", "the squarest", "mesh")
+	}
 	if !op.Product.Alone {
 		f.groupFlags(&l)
 	}
@@ -64,14 +68,32 @@ func (f *benchmarkFlags) readShapes(r *reader, op *ops.Op) sizes {
 		}
 	}
 	return sizes{ms: dimension(r, "-M", f.m, op.M, mostDimension), ns: dimension(r, "-N", n, op.N, mostDimension),
-		ks: dimension(r, "-K", k, op.K, mostDimension), defaults: [3]bool{f.m == "", n == "", k == ""}}
+		ks: dimension(r, "-K", k, op.K, mostDimension), defaults: [3]bool{f.m == "", n == "", k == ""}, mesh: f.readMesh(r, op)}
+}
+
+func (f *benchmarkFlags) readMesh(r *reader, op *ops.Op) (mesh ops.Mesh) {
+	if f.mesh == "" {
+		return mesh
+	}
+	p, q, _ := strings.Cut(strings.ToLower(f.mesh), "x")
+	if p == "" || q == "" {
+		r.failf("--mesh %q is not PxQ, such as 2x4", f.mesh)
+	}
+	mesh = ops.Mesh{P: r.number("--mesh's P", p, 1, int64(f.mostRanks()), 1), Q: r.number("--mesh's Q", q, 1, int64(f.mostRanks()), 1)}
+	if op.Product.Square && mesh.P != mesh.Q {
+		r.failf("%s needs a square mesh, and --mesh %s is not: use 2x2, or run summa", op.Name, f.mesh)
+	}
+	return mesh
 }
 
 // fitTo shrinks the dimensions that the user left alone, if the backend is the CPU. It
 // returns a sentence that says so.
-func (s *sizes) fitTo(b backend.Backend) (remark string) {
+func (s *sizes) fitTo(b backend.Backend, op *ops.Op) (remark string) {
 	if b.Info().Placement != backend.PlacementHost {
 		return ""
+	}
+	if s.shrinkWorkloads(op) {
+		return fmt.Sprintf("On the CPU, the default number of rows is shrunk to 1/%d.", cpuShrink)
 	}
 	for i, values := range []*[]int64{&s.ms, &s.ns, &s.ks} {
 		if s.defaults[i] {
@@ -84,13 +106,22 @@ func (s *sizes) fitTo(b backend.Backend) (remark string) {
 
 // shapes returns a copy of a product's case at each shape.
 func (s sizes) shapes(c bench.Case) (cases []bench.Case, err error) {
-	members := int64(c.Members)
-	for _, name := range strings.Split(c.Op.Product.Splits, "") {
-		for _, n := range map[string][]int64{"M": s.ms, "N": s.ns, "K": s.ks}[name] {
-			if n%members != 0 {
-				return nil, exit.Usagef("-%s %d does not divide among %d ranks: use %s", name, n, members, nearestMultiples(n, members))
-			}
+	if product := c.Op.Product; product.OnMesh {
+		squarest := ops.Squarest(c.Members)
+		switch c.Mesh = cmp.Or(s.mesh, squarest); {
+		case c.Mesh.P*c.Mesh.Q != int64(c.Members):
+			return nil, exit.Usagef("--mesh %s has %d ranks, and there are %d: use --mesh %s, or -g %[2]d", c.Mesh, c.Mesh.P*c.Mesh.Q, c.Members, squarest)
+		case product.Square && c.Mesh.P != c.Mesh.Q && s.fit:
+			return nil, nil
+		case product.Square && c.Mesh.P != c.Mesh.Q:
+			side := int(math.Sqrt(float64(c.Members)))
+			return nil, exit.Usagef("%s needs a square number of ranks, and there are %d: use -g %d or %d, or run summa", c.Op.Name, c.Members, side*side, (side+1)*(side+1))
+		case c.Mesh != squarest:
+			c.Params = append(slices.Clone(c.Params), fmt.Sprint("mesh=", c.Mesh))
 		}
+	}
+	if err := s.divide(c); err != nil {
+		return nil, exit.Usagef("%w", err)
 	}
 	for _, c.N = range s.ns {
 		for _, c.K = range s.ks {
@@ -104,6 +135,26 @@ func (s sizes) shapes(c bench.Case) (cases []bench.Case, err error) {
 		}
 	}
 	return cases, nil
+}
+
+// divide shows that a product's dimensions divide as it needs, or makes them fit.
+func (s *sizes) divide(c bench.Case) error {
+	what := [3]string{"ranks", "ranks", "ranks"}
+	if c.Op.Product.OnMesh {
+		what = [3]string{"rows of the mesh", "columns of the mesh", "panels"}
+	}
+	for i, parts := range c.Op.Product.Parts(c.Case) {
+		values := []*[]int64{&s.ms, &s.ns, &s.ks}[i]
+		*values = slices.Clone(*values)
+		for at, n := range *values {
+			if s.fit {
+				(*values)[at] = fitted(n, parts, i > 0)
+			} else if err := ops.Divides("-"+"MNK"[i:i+1], n, parts, what[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // tuneProducts gives the algorithms that run tsbench's GEMM its settings, and repeats

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -55,6 +56,9 @@ func (f *benchmarkFlags) request(op *ops.Op) (*request, error) {
 	}
 	q.algos = f.readAlgos(r, op, q.config.SMs)
 	f.readCluster(r, q)
+	if implied := q.sizes.impliedRanks(); q.machine.Ranks == 0 && implied > 0 && f.groupSize == "" {
+		q.machine.Ranks = r.count("the number of ranks", fmt.Sprint(implied), 1, f.mostRanks(), 0)
+	}
 	if f.trace == "-" {
 		r.failf("--trace - would mix the trace with the table: give it a file")
 	}
@@ -68,7 +72,7 @@ func (f *benchmarkFlags) request(op *ops.Op) (*request, error) {
 			r.failf("%s runs on one rank and one GPU: leave out -g, and under a launcher add --launcher none", op.Name)
 		}
 	}
-	if (op.Product != nil || op.Primitive != nil) && f.output.Format == "nccl-tests" {
+	if (op.Product != nil || op.Primitive != nil || op.Workload != nil) && f.output.Format == "nccl-tests" {
 		r.failf("nccl-tests has no %s, so its format has no columns for one: use table, markdown or gobench", op.Name)
 	}
 	if f.output.Format == "nccl-tests" {
@@ -113,11 +117,19 @@ func (f *benchmarkFlags) readTypes(r *reader, op *ops.Op) []elem.Type {
 	if op.Primitive != nil {
 		usable = []elem.Type{elem.Uint8}
 	}
-	types := names(r, "--dtype", f.dtype, usable, elem.ParseType)
+	text := f.dtype
+	if op.Workload != nil {
+		text, usable = cmp.Or(text, commandFor(op).dtype), slices.DeleteFunc(elem.Types(), func(t elem.Type) bool { return op.Workload.Takes(t) != nil })
+	}
+	types := names(r, "--dtype", text, usable, elem.ParseType)
 	for _, t := range types {
-		if !slices.Contains(usable, t) && op.Product != nil {
+		switch {
+		case slices.Contains(usable, t):
+		case op.Workload != nil:
+			r.failf("%w", op.Workload.Takes(t))
+		case op.Product != nil:
 			r.failf("--dtype %s cannot be multiplied: use float16, bfloat16 or float32", t)
-		} else if !slices.Contains(usable, t) {
+		default:
 			r.failf("--dtype %s can only be moved, and %s reduces: use float16 or bfloat16", t, op.Name)
 		}
 	}

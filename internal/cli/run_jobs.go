@@ -45,25 +45,8 @@ func (j *job) casesFor(ranks int, placed ...string) ([]bench.Case, error) {
 	if j.fit && q.op.Primitive != nil && members == 1 { // it has no one to work with
 		return nil, nil
 	}
-	for i, values := range []*[]int64{&q.sizes.ms, &q.sizes.ns, &q.sizes.ks} {
-		if j.fit && (i == 0 && q.op.Splits || q.op.Product != nil && strings.Contains(q.op.Product.Splits, "MNK"[i:i+1])) {
-			*values = slices.Clone(*values)
-			for at, n := range *values {
-				(*values)[at] = fitted(n, members, i > 0)
-			}
-		}
-	}
+	q.sizes.fit = j.fit
 	return q.cases(ranks, placed...)
-}
-
-// fitted rounds a dimension down until it divides among members. Where it can, it keeps
-// an aligned dimension's parts whole vectors, without which a slower GEMM would run.
-func fitted(n, members int64, aligned bool) int64 {
-	const vector = 8 // elements
-	if aligned && n%members != 0 && n >= vector*members {
-		members *= vector
-	}
-	return max(n/members, 1) * members
 }
 
 // suiteText prefers a built-in suite to a file of its name, which "./" selects.

@@ -79,7 +79,7 @@ func (p *placer) place(ctx context.Context, j *job) (mistake, err error) {
 	switch j.nodes = p.env.nodes(); {
 	case failure == nil:
 		j.backend, j.ranks, placed = b, b.Info().Ranks, j.machine.params(b)
-		if remark := j.sizes.fitTo(b); remark != "" {
+		if remark := j.sizes.fitTo(b, j.op); remark != "" {
 			p.env.note(fmt.Sprintf("%s: %s", j.where(), remark))
 		}
 	case ctx.Err() != nil, exit.CodeOf(failure) == exit.Timeout:

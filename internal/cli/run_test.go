@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -160,17 +161,16 @@ func TestBuiltInSuitesFitUsualRanks(t *testing.T) {
 	if got := fmt.Sprint(configs.Suites()); got != "[llm nightly smoke tilescale]" {
 		t.Errorf("the suites are %s", got)
 	}
+	// Cannon needs a square, and the others someone to work with.
+	needRanks := regexp.MustCompile(`(?m)^.*\b(cannon|mixed|put|get|signal|barrier)\b.*\n`)
+	count := func() int { return strings.Count(needRanks.ReplaceAllString(d.stdout.String(), ""), "\n") }
 	for _, name := range configs.Suites() {
 		d.expect("run --dry-run "+name, exit.OK)
-		lines := strings.Count(d.stdout.String(), "\n")
+		lines := count()
 		for _, ranks := range []int{1, 2, 3, 6, 8, 12, 16, 32, 64} {
 			d.expect(fmt.Sprintf("run --dry-run %s -g %d", name, ranks), exit.OK)
-			want := lines
-			if name == "smoke" && ranks == 1 {
-				want -= 5 // the one-sided cases
-			}
-			if got := strings.Count(d.stdout.String(), "\n"); got != want || d.stderr.Len() > 0 {
-				t.Errorf("%s has %d lines with %d ranks, want %d\n%s", name, got, ranks, want, &d.stderr)
+			if got := count(); got != lines || d.stderr.Len() > 0 {
+				t.Errorf("%s has %d lines with %d ranks, want %d\n%s", name, got, ranks, lines, &d.stderr)
 			}
 		}
 		if name == "nightly" && strings.Contains(d.stdout.String(), ops.Auto) {
@@ -181,7 +181,7 @@ func TestBuiltInSuitesFitUsualRanks(t *testing.T) {
 
 func TestSmokeCoversEveryOperation(t *testing.T) {
 	d := newDesk(t)
-	d.expect("run smoke -g 2 --strict --csv out.csv", exit.OK)
+	d.expect("run smoke -g 4 --strict --csv out.csv", exit.OK)
 	rows := d.cells(d.get("out.csv"), "op", "status")
 	for _, op := range ops.All() {
 		if !slices.Contains(rows, op.Name+" ok") && op.Name != "p2p" {

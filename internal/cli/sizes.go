@@ -15,7 +15,7 @@ import (
 // partBytes is what a sweep rounds each rank's part down to, as nccl-tests does.
 const partBytes = 16
 
-// sizes is one of: shapes, a byte sweep, or a matrix.
+// sizes is one of: shapes, a byte sweep, a matrix, or the problems of a workload.
 type sizes struct {
 	ms, ns, ks []int64
 	defaults   [3]bool // of a product's M, N and K
@@ -23,9 +23,16 @@ type sizes struct {
 	matrix     [][]int64
 	skew       float64
 	pair       *ops.Pair
+	mesh       ops.Mesh
+
+	workloads  []ops.Case
+	everyPhase bool // so one that has no traffic is just left out
+	fit        bool // dimensions round until they divide, as a suite may ask
 }
 
-func (s sizes) count() int { return max(len(s.ms)*len(s.ns)*max(1, len(s.ks)), len(s.sweep), 1) }
+func (s sizes) count() int {
+	return max(len(s.ms)*len(s.ns)*max(1, len(s.ks)), len(s.sweep), len(s.workloads), 1)
+}
 
 func (f *benchmarkFlags) readSizes(r *reader, op *ops.Op) sizes {
 	if op.Product != nil {
@@ -33,6 +40,9 @@ func (f *benchmarkFlags) readSizes(r *reader, op *ops.Op) sizes {
 	}
 	if op.Primitive != nil {
 		return f.readPrimitiveSizes(r, op.Primitive)
+	}
+	if op.Workload != nil {
+		return f.readWorkloads(r, op)
 	}
 	s := sizes{skew: r.decimal("--skew", f.skew, 100)}
 	shaped, swept := f.m+f.n != "", f.first+f.last+f.factor+f.step != ""
@@ -100,6 +110,9 @@ func (s sizes) apply(c bench.Case, seed uint64) (cases []bench.Case, err error) 
 	if c.Op.Primitive != nil {
 		return s.primitives(c)
 	}
+	if c.Op.Workload != nil {
+		return s.completeWorkloads(c, seed)
+	}
 	members := int64(c.Members)
 	add := func(units, unitBytes int64) {
 		sized := c
@@ -124,8 +137,11 @@ func (s sizes) apply(c bench.Case, seed uint64) (cases []bench.Case, err error) 
 		}
 	}
 	for _, m := range s.ms {
-		if c.Op.Splits && m%members != 0 {
-			return nil, exit.Usagef("-M %d does not divide among %d ranks: use %s", m, members, nearestMultiples(m, members))
+		if c.Op.Splits && s.fit {
+			m = fitted(m, members, false)
+		}
+		if err := ops.Divides("-M", m, members, "ranks"); c.Op.Splits && err != nil {
+			return nil, exit.Usagef("%w", err)
 		}
 		for _, n := range s.ns {
 			if m > mostBytes/n/c.Type.Size() {
@@ -138,11 +154,14 @@ func (s sizes) apply(c bench.Case, seed uint64) (cases []bench.Case, err error) 
 	return cases, nil
 }
 
-func nearestMultiples(n, unit int64) string {
-	if n < unit {
-		return fmt.Sprint(unit)
+// fitted rounds a dimension down until it divides among members. Where it can, it keeps
+// an aligned dimension's parts whole vectors, without which a slower GEMM would run.
+func fitted(n, members int64, aligned bool) int64 {
+	const vector = 8 // elements
+	if aligned && n%members != 0 && n >= vector*members {
+		members *= vector
 	}
-	return fmt.Sprintf("%d or %d", n/unit*unit, (n/unit+1)*unit)
+	return max(n/members, 1) * members
 }
 
 func (s sizes) params() []string {

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"tsbench/internal/backend"
+	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 	"tsbench/internal/world"
 )
@@ -64,11 +65,15 @@ func (d *device) Load(p *plan.Program, layout plan.Layout, _ backend.Clock) (bac
 // pieces visits a span bit by bit, unless the device has failed.
 func (d *device) pieces(s backend.Span, visit func(piece []byte, at int64)) {
 	for at := int64(0); at < s.Bytes && d.err == nil; at += pieceBytes {
-		visit(d.heap[s.Offset+at:s.Offset+min(at+pieceBytes, s.Bytes)], at)
+		for stretch := range s.Recipe.Strides.Stretches(at, min(pieceBytes, s.Bytes-at)) {
+			visit(d.heap[s.Offset+stretch.To:][:stretch.Bytes], stretch.At)
+		}
 		d.opts.Pulse.Beat()
 		d.err = context.Cause(d.ctx)
 	}
 }
+
+func (d *device) Stage([]*pattern.Table) error { return nil }
 
 func (d *device) Fill(s backend.Span) { d.pieces(s, s.Recipe.Generate) }
 

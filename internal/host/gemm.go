@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"tsbench/internal/backend"
+	"tsbench/internal/elem"
 	"tsbench/internal/plan"
 )
 
@@ -15,13 +16,13 @@ const gemmRows = 32
 
 // gemm runs this slice's tiles of a product, whatever its engine.
 func (w *worker) gemm(g plan.Gemm) {
-	t := w.plan.Type
-	floats := func(ref plan.Ref, row, rows, columns int64) []float32 {
-		memory, _ := w.locate(ref, 0, row*columns*t.Size(), rows*columns*t.Size())
-		return t.Widen(memory)
-	}
-	b, next := floats(g.B, 0, g.N, g.K), int64(w.slice)*gemmRows
+	var b []float32 // is read once a tile has waited for it
+	var next int64
 	for index, block := range g.Blocks {
+		turn := g.Turn(index)
+		if turn.Opens {
+			b, next = nil, int64(w.slice)*gemmRows
+		}
 		if next < block.Rows && len(block.Waits) > 0 {
 			began := w.opts.Pulse.Now()
 			for _, wait := range block.Waits {
@@ -30,19 +31,11 @@ func (w *worker) gemm(g plan.Gemm) {
 			w.mark(backend.TileWaits, index, began)
 		}
 		for ; next < block.Rows && w.failure.Load() == nil && w.ctx.Err() == nil; next += int64(w.segment.Slices) * gemmRows {
-			began, rows := w.opts.Pulse.Now(), min(gemmRows, block.Rows-next)
-			sums := make([]float32, rows*g.N)
-			gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, int(rows), int(g.N), int(g.K),
-				1, floats(block.A, next, rows, g.K), int(g.K), b, int(g.K), 0, sums, int(g.N))
-			for _, addend := range block.Add {
-				for i, v := range floats(addend, next, rows, g.N) {
-					sums[i] += v
-				}
+			began := w.opts.Pulse.Now()
+			if b == nil {
+				b = w.floats(turn.B, 0, g.N, g.K, turn.BPitch)
 			}
-			for _, out := range block.Out {
-				memory, _ := w.locate(out, 0, next*g.N*t.Size(), rows*g.N*t.Size())
-				t.Narrow(memory, sums)
-			}
+			w.tile(g, block, turn, next, b)
 			w.mark(backend.TileComputes, index, began)
 			w.opts.Pulse.Beat()
 		}
@@ -51,6 +44,40 @@ func (w *worker) gemm(g plan.Gemm) {
 		}
 		w.signal(block.Signal, 0, 1)
 	}
+}
+
+// tile multiplies a block's rows from first on.
+func (w *worker) tile(g plan.Gemm, block plan.RowBlock, turn plan.Turn, first int64, b []float32) {
+	t, rows := w.plan.Type, min(gemmRows, block.Rows-first)
+	kept := func() []byte {
+		return w.memory(g.Sums, turn.Sums+first*g.N*elem.Float32.Size(), rows*g.N*elem.Float32.Size())
+	}
+	sums := make([]float32, rows*g.N)
+	if turn.Resumes {
+		sums = elem.Float32.Widen(kept())
+	}
+	gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, int(rows), int(g.N), int(g.K),
+		1, w.floats(block.A, first, rows, g.K, turn.APitch), int(g.K), b, int(g.K), 1, sums, int(g.N))
+	for _, addend := range block.Add {
+		for i, v := range w.floats(addend, first, rows, g.N, g.N) {
+			sums[i] += v
+		}
+	}
+	if turn.Suspends {
+		elem.Float32.Narrow(kept(), sums)
+	}
+	for _, out := range block.Out {
+		t.Narrow(w.memory(out, first*g.N*t.Size(), rows*g.N*t.Size()), sums)
+	}
+}
+
+// floats widens some rows of a matrix, and packs them.
+func (w *worker) floats(ref plan.Ref, first, rows, columns, pitch int64) []float32 {
+	t, packed := w.plan.Type, make([]float32, 0, rows*columns)
+	for row := first; row < first+rows; row++ {
+		packed = append(packed, t.Widen(w.memory(ref, row*pitch*t.Size(), columns*t.Size()))...)
+	}
+	return packed
 }
 
 func (w *worker) mark(kind backend.MarkKind, index int, began time.Duration) {

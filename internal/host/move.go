@@ -28,8 +28,10 @@ func (w *worker) move(m plan.Move, pass, passes int, claimed *atomic.Int64) {
 	}
 	for start, length := range tiles {
 		for at := start; at < start+length; at += piece {
-			if !w.movePiece(m, pass, at, min(piece, start+length-at), tag) {
-				return
+			for stretch := range m.Strides.Stretches(at, min(piece, start+length-at)) {
+				if !w.movePiece(m, pass, stretch, tag) {
+					return
+				}
 			}
 		}
 		if length >= stagingBytes/2 {
@@ -49,10 +51,11 @@ func (w *worker) sharedTiles(m plan.Move, claimed *atomic.Int64) iter.Seq2[int64
 	}
 }
 
-func (w *worker) movePiece(m plan.Move, pass int, at, length int64, tag uint32) bool {
+func (w *worker) movePiece(m plan.Move, pass int, part plan.Stretch, tag uint32) bool {
+	length := part.Bytes
 	w.sources = w.sources[:0]
 	for i, src := range m.Src {
-		data, mailbox := w.locate(src, pass, at, length)
+		data, mailbox := w.locate(src, pass, part.From, length)
 		if mailbox {
 			packets := data
 			if data = w.stage(i+1, length); !w.receive(data, packets, src.Sender, tag) {
@@ -67,7 +70,7 @@ func (w *worker) movePiece(m plan.Move, pass int, at, length int64, tag uint32) 
 		elem.Reduce(w.plan.Type, w.plan.Op, result, w.sources, m.Divisor)
 	}
 	for _, dst := range m.Dst {
-		if data, mailbox := w.locate(dst, pass, at, length); mailbox {
+		if data, mailbox := w.locate(dst, pass, part.To, length); mailbox {
 			send(data, result, tag)
 		} else {
 			copy(data, result)
@@ -84,6 +87,12 @@ func (w *worker) locate(ref plan.Ref, pass int, at, length int64) (memory []byte
 		offset, length = 2*offset+int64(w.epoch%2)*buffer.Bytes/2, 2*plan.RoundUp(length, plan.PacketBytes)
 	}
 	return w.heaps[ref.Member][buffer.Offset:buffer.End()][offset : offset+length], mailbox
+}
+
+// memory is what lies at a place that does not move, outside any mailbox.
+func (w *worker) memory(ref plan.Ref, at, length int64) []byte {
+	memory, _ := w.locate(ref, 0, at, length)
+	return memory
 }
 
 func (w *worker) stage(i int, length int64) []byte {

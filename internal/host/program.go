@@ -144,6 +144,8 @@ func (w *worker) runStep(i int) {
 			w.move(step, pass, counted.Passes, &w.claimed[i])
 		case plan.Gemm:
 			w.gemm(step)
+		case plan.Experts:
+			w.experts(step)
 		case plan.Signal:
 			w.signal(step, pass, counted.Passes)
 		case plan.Wait:

@@ -63,6 +63,10 @@ type candidate struct {
 // MostPlanned is the largest group whose every member's plan is built.
 const MostPlanned = 256
 
+// Covers reports whether the model knows an operation's steps. It has no cost for routing
+// tokens, for a change of layout, or for sums that are kept between panels.
+func Covers(op *ops.Op) bool { return op.Workload == nil && (op.Product == nil || !op.Product.OnMesh) }
+
 // Predict answers a question. An error is the reason why the model cannot.
 func Predict(p *profile.Profile, q Question) (Prediction, error) {
 	job, err := Prepare(p, q)
@@ -75,6 +79,9 @@ func Predict(p *profile.Profile, q Question) (Prediction, error) {
 // Prepare builds a question's plans. An error is the reason why the algorithm
 // cannot run there, or why the model cannot say.
 func Prepare(p *profile.Profile, q Question) (*Job, error) {
+	if !Covers(q.Op) {
+		return nil, fmt.Errorf("%s is not modelled", q.Op.Name)
+	}
 	l, err := q.layout(q.Members)
 	if err != nil {
 		return nil, err

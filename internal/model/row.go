@@ -35,7 +35,7 @@ func QuestionOf(p *profile.Profile, row *report.Row, gpus int) (q Question, err 
 	switch {
 	case q.Op != nil && q.Op.Primitive != nil:
 		return q, fmt.Errorf("the model of %s has not been held against a measurement", row.Op)
-	case q.Op == nil:
+	case q.Op == nil || !Covers(q.Op):
 		return q, fmt.Errorf("%s is not modelled", row.Op)
 	case row.Ranks < 1 || row.Ranks > profile.MostRanks || row.SizeBytes < 1 && q.Op.Product == nil || row.SizeBytes > 1<<52:
 		return q, errors.New("its size or its ranks are out of range")

@@ -46,6 +46,9 @@ type Recipe struct {
 
 	Window Window // of a product, whose whole depth is K
 	K      int64
+
+	Strides plan.Strides // of data whose layout has changed; From leads through the input
+	Table   *Table       // of data that depends on routing
 }
 
 const golden = 0x9e3779b97f4a7c15
@@ -80,7 +83,16 @@ func (r Recipe) Accepts(got, want uint64) bool {
 
 // Generate fills dst with the recipe's data, starting at bytes past its Offset.
 func (r Recipe) Generate(dst []byte, at int64) {
-	at += r.Offset
+	if r.Table != nil {
+		r.lookUp(dst, at)
+		return
+	}
+	for stretch := range r.Strides.Stretches(at, int64(len(dst))) {
+		r.generate(dst[stretch.At-at:][:stretch.Bytes], r.Offset+stretch.From)
+	}
+}
+
+func (r Recipe) generate(dst []byte, at int64) {
 	size := int(r.Type.Size())
 	index := uint64(at) / uint64(size)
 	switch r.Kind {
@@ -106,6 +118,20 @@ func (r Recipe) Element(at int64) uint64 {
 	var b [8]byte
 	r.Generate(b[:r.Type.Size()], at)
 	return r.Type.Load(b[:])
+}
+
+// Terms returns the inputs that an element is the reduction of, or nil if it is a copy.
+func (r Recipe) Terms(at int64) (terms []float64) {
+	if table := r.Table; table != nil && table.Sums {
+		for source := range r.sources(at / table.RowBytes) {
+			terms = append(terms, r.Type.Decode(source.Element(at%table.RowBytes)))
+		}
+	} else if r.From == Everyone {
+		for r.From = range plan.Member(r.Group.Size) {
+			terms = append(terms, r.Type.Decode(r.Element(at)))
+		}
+	}
+	return terms
 }
 
 func (r Recipe) rankKey() uint64 { return Mix(r.Key() + uint64(r.Group.Rank(r.From))) }

@@ -68,6 +68,8 @@ func (c *checker) runSlice(s *strand, at position, steps []Step) {
 			c.wait(s, at, step)
 		case Gemm:
 			c.gemm(s, at, step)
+		case Experts:
+			c.experts(s, at, step)
 		case Library:
 			s.tick(s.id)
 			for _, call := range step.Calls {
@@ -88,22 +90,28 @@ func (c *checker) move(s *strand, at position, move Move) {
 	carries := s.unfenced()
 	s.tick(s.id)
 	for offset, bytes := range c.tiles(s.member, at, move) {
-		for _, src := range move.Src {
-			if c.Buffers[src.Buffer].Kind == Mailbox {
-				c.receive(s, at, src, offset, bytes)
-			} else {
-				c.read(s, at, src, offset, bytes)
-			}
-			c.count(at, src.Member, s.member, bytes)
+		for stretch := range move.Strides.Stretches(offset, bytes) {
+			c.moveStretch(s, at, move, stretch, carries)
 		}
-		for _, dst := range move.Dst {
-			if c.Buffers[dst.Buffer].Kind == Mailbox {
-				c.send(s, at, dst, offset, bytes, carries)
-			} else {
-				c.write(s, at, dst, offset, bytes)
-			}
-			c.count(at, s.member, dst.Member, bytes)
+	}
+}
+
+func (c *checker) moveStretch(s *strand, at position, move Move, part Stretch, carries knowledge) {
+	for _, src := range move.Src {
+		if c.Buffers[src.Buffer].Kind == Mailbox {
+			c.receive(s, at, src, part.From, part.Bytes)
+		} else {
+			c.read(s, at, src, part.From, part.Bytes)
 		}
+		c.count(at, src.Member, s.member, part.Bytes)
+	}
+	for _, dst := range move.Dst {
+		if c.Buffers[dst.Buffer].Kind == Mailbox {
+			c.send(s, at, dst, part.To, part.Bytes, carries)
+		} else {
+			c.write(s, at, dst, part.To, part.Bytes)
+		}
+		c.count(at, s.member, dst.Member, part.Bytes)
 	}
 }
 

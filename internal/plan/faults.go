@@ -62,12 +62,18 @@ func (p *Program) dropLast(steps []Step) bool {
 				steps[i] = step
 				return true
 			}
+		case Experts:
+			if p.dropRows(&step) {
+				steps[i] = step
+				return true
+			}
 		case Library:
 			if c := slices.IndexFunc(step.Calls, func(c Call) bool { return c.DstBytes > 0 }); c >= 0 {
 				calls := slices.Clone(step.Calls)
 				calls[c].Dst = Ref{Buffer: BufferID(len(p.Buffers)), Member: calls[c].Dst.Member}
 				p.Buffers = append(p.Buffers, Buffer{"dropped", Scratch, calls[c].DstBytes})
-				steps[i] = Library{calls, step.Rail}
+				step.Calls = calls
+				steps[i] = step
 				return true
 			}
 		}

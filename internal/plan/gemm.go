@@ -20,7 +20,7 @@ const (
 )
 
 // Gemm computes a x b^T for each of its row blocks, summing in float32. Matrices are
-// row-major, with no gaps between rows. The lane's slices share the tiles of each
+// row-major. The lane's slices share the tiles of each
 // block, and take the blocks in order.
 type Gemm struct {
 	Engine GemmEngine
@@ -28,6 +28,64 @@ type Gemm struct {
 	B      Ref // N x K
 	Band   int // rows of tiles that are swept together, to stay in the cache
 	Blocks []RowBlock
+
+	// Panels, in place of B, cut the product along K, and K is then the depth of one. Each has
+	// an equal run of the blocks, with the same rows, and only the last has outputs. Between
+	// them a slice keeps its tiles' float32 sums in Sums, which has SumsBytes.
+	Panels []Panel
+	Sums   Ref
+}
+
+// Panel is one stretch of K. Its pitches are the elements from one row to the next.
+type Panel struct {
+	B              Ref
+	APitch, BPitch int64
+}
+
+// Turn is a row block's part in a product.
+type Turn struct {
+	Panel
+	Index    int   // of the panel
+	Opens    bool  // it is the panel's first block, where the slices start anew
+	Resumes  bool  // its sums start from those of the panel before
+	Suspends bool  // and are kept for the next
+	Sums     int64 // their offset in Gemm.Sums
+}
+
+// Turn returns the part of the block with an index.
+func (g Gemm) Turn(block int) Turn {
+	if len(g.Panels) == 0 {
+		return Turn{Panel: Panel{g.B, g.K, g.K}, Opens: block == 0}
+	}
+	each := len(g.Blocks) / len(g.Panels)
+	index := block / each
+	return Turn{Panel: g.Panels[index], Index: index, Opens: block%each == 0,
+		Resumes: index > 0, Suspends: index < len(g.Panels)-1, Sums: g.sumsBytes(block % each)}
+}
+
+// SumsBytes is the room that a product needs between its panels.
+func (g Gemm) SumsBytes() int64 {
+	if len(g.Panels) < 2 {
+		return 0
+	}
+	return g.sumsBytes(len(g.Blocks) / len(g.Panels))
+}
+
+// sumsBytes gives the first blocks whole tiles, of any engine.
+func (g Gemm) sumsBytes(blocks int) (total int64) {
+	const tile, floatBytes = 256, 4
+	for _, block := range g.Blocks[:blocks] {
+		total += RoundUp(block.Rows, tile) * RoundUp(g.N, tile) * floatBytes
+	}
+	return total
+}
+
+// rows describes a matrix of K columns as the source of a copy.
+func (g Gemm) rows(rows, pitch, size int64) Strides {
+	if pitch == g.K {
+		return Along(rows * g.K * size)
+	}
+	return Along(g.K*size, Axis{Count: rows, From: pitch * size})
 }
 
 // RowBlock is some rows of a product.
@@ -68,13 +126,18 @@ func (p *Program) validateGemm(m Member, g Gemm, lane Lane) error {
 	if g.Engine == Hopper && (lane.Slices%2 != 0 || (g.N|g.K)*size%TMAAlignment != 0) {
 		return fmt.Errorf("a Hopper product has %d slices, and rows of %d and %d elements", lane.Slices, g.N, g.K)
 	}
-	errs := []error{p.inBounds(g.B, 0, g.N*g.K*size)}
-	for _, block := range g.Blocks {
+	if n := len(g.Panels); n > 0 && (g.Engine == CuBLAS || len(g.Blocks)%n != 0) {
+		return fmt.Errorf("%d panels cannot share %d row blocks on this engine", n, len(g.Blocks))
+	}
+	errs := []error{p.inBounds(g.Sums, 0, g.SumsBytes())}
+	for i, block := range g.Blocks {
+		turn := g.Turn(i)
+		errs = append(errs, p.inBounds(turn.B, 0, ((g.N-1)*turn.BPitch+g.K)*size))
 		flags := len(block.Waits) + len(block.Signal.To)
 		if block.Rows < 1 || g.Engine == CuBLAS && (len(block.Add)+flags > 0 || len(block.Out) > 1) {
 			return errors.New("a row block is empty, or asks too much of cuBLASLt")
 		}
-		errs = append(errs, p.inBounds(block.A, 0, block.Rows*g.K*size))
+		errs = append(errs, p.inBounds(block.A, 0, ((block.Rows-1)*turn.APitch+g.K)*size))
 		for _, ref := range slices.Concat(block.Add, block.Out) {
 			errs = append(errs, p.inBounds(ref, 0, block.Rows*g.N*size))
 		}
@@ -118,7 +181,7 @@ func validateLodger(lanes []Lane, i int) error {
 		switch step := step.(type) {
 		case Move:
 			ok = ok && step.Engine == SM && !step.Shared && (!spare || len(step.Src) == 1)
-		case Repeat, Delay:
+		case Repeat, Delay, Experts:
 			ok = false
 		}
 		if !ok {
@@ -136,7 +199,12 @@ func (c *checker) gemm(s *strand, at position, g Gemm) {
 		return
 	}
 	size, before, all := c.Type.Size(), s.knowledge, s.knowledge
-	for _, block := range g.Blocks {
+	read := func(ref Ref, rows Strides) {
+		for stretch := range rows.Stretches(0, rows.Bytes()) {
+			c.read(s, at, ref, stretch.From, stretch.Bytes)
+		}
+	}
+	for i, block := range g.Blocks {
 		own := make(clock, s.id+1)
 		if s.id < len(all.done) {
 			own[s.id] = all.done[s.id]
@@ -147,8 +215,10 @@ func (c *checker) gemm(s *strand, at position, g Gemm) {
 			c.wait(s, at, wait)
 		}
 		s.tick(s.id)
-		c.read(s, at, g.B, 0, g.N*g.K*size)
-		c.read(s, at, block.A, 0, block.Rows*g.K*size)
+		turn := g.Turn(i)
+		read(turn.B, g.rows(g.N, turn.BPitch, size))
+		read(block.A, g.rows(block.Rows, turn.APitch, size))
+		c.write(s, at, g.Sums, 0, g.SumsBytes())
 		c.count(at, block.A.Member, s.member, block.Rows*g.K*size)
 		for _, ref := range block.Add {
 			c.read(s, at, ref, 0, block.Rows*g.N*size)

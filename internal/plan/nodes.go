@@ -18,10 +18,19 @@ func (p *Program) SameNode(a, b Member) bool {
 // Party returns the members that make a library step together with m, in the order
 // of their ranks in NCCL's communicator. m is among them.
 func (p *Program) Party(m Member, step Library) []Member {
-	if !step.Rail {
-		return everyNth(0, 1, p.Members())
+	stride, size := p.Spacing(step)
+	return everyNth(int(GroupOf(Rank(m), size, stride).First), stride, size)
+}
+
+// Spacing returns how far apart the members of a library step lie, and how many they are.
+func (p *Program) Spacing(step Library) (stride, size int) {
+	switch {
+	case step.Rail:
+		return p.NodeSize, p.Members() / p.NodeSize
+	case step.Size > 0:
+		return step.Stride, step.Size
 	}
-	return everyNth(int(m)%p.NodeSize, p.NodeSize, p.Members()/p.NodeSize)
+	return 1, p.Members()
 }
 
 func everyNth(first, n, count int) []Member {

@@ -124,19 +124,23 @@ type Segment struct {
 // Segments cuts the lane wherever a step runs outside a kernel.
 func (l Lane) Segments() []Segment {
 	var segments []Segment
+	open := false // the last segment is a kernel that takes more steps
 	for _, step := range l.Steps {
 		last := len(segments) - 1
 		_, product := step.(Gemm)
+		_, relaunch := step.(Relaunch)
 		switch {
+		case relaunch:
 		case product:
 			segments = append(segments, Segment{Slices: l.Slices, Steps: []Step{step}})
 		case !step.inKernel():
 			segments = append(segments, Segment{Slices: 1, Steps: []Step{step}})
-		case last >= 0 && segments[last].Kernel:
+		case open:
 			segments[last].Steps = append(segments[last].Steps, step)
 		default:
 			segments = append(segments, Segment{Kernel: true, Slices: l.Slices, Steps: []Step{step}})
 		}
+		open = step.inKernel()
 	}
 	return segments
 }
@@ -175,7 +179,7 @@ func (p *Program) Steps() iter.Seq2[Member, Counted] {
 type Needs struct {
 	Peers   bool // it touches another member's GPU memory
 	TMA     bool
-	Library bool // it calls NCCL over the whole group
+	Library bool // it calls NCCL, and not along rails
 	Rails   bool // it calls NCCL along rails
 	Atomics bool // it adds to another member's flag
 	CuBLAS  bool

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Step is a Move, Signal, Wait, Repeat, Gemm, Library or Delay.
+// Step is a Move, Signal, Wait, Repeat, Gemm, Experts, Library, Relaunch or Delay.
 type Step interface{ inKernel() bool }
 
 // Counter is a number that grows with each pass of a Repeat.
@@ -70,6 +70,8 @@ type Move struct {
 	Chunk    int64 // in each pass but the last; 0 outside a Repeat
 	Quiet    bool  // a primitive waits until its writes have landed
 	Divisor  int   // above 1, divides the result: the last stage of an average
+	// Strides changes the layout on the way. Tiles are then counted along its runs.
+	Strides Strides
 
 	// A pass is cut into tiles, and slice (First + t) modulo the lane's slices
 	// moves tile t. A CE move has no tiles.
@@ -168,6 +170,10 @@ type Repeat struct {
 	Steps []Step
 }
 
+// Relaunch ends a kernel, so that the steps after it get another. A kernel holds all of
+// its steps in shared memory.
+type Relaunch struct{}
+
 // Delay spins for a time.
 type Delay struct{ Time time.Duration }
 
@@ -201,6 +207,9 @@ type Library struct {
 	// Rail makes the calls among one member of each node: those at the caller's place
 	// in theirs. A call's Peer is still a member of the whole program.
 	Rail bool
+	// Stride and Size, if set, make them within the caller's group of Size members that lie
+	// Stride apart.
+	Stride, Size int
 }
 
 func (m Move) inKernel() bool   { return m.Engine != CE }
@@ -209,6 +218,7 @@ func (w Wait) inKernel() bool   { return !w.Stream }
 func (Repeat) inKernel() bool   { return true }
 func (Delay) inKernel() bool    { return true }
 func (Library) inKernel() bool  { return false }
+func (Relaunch) inKernel() bool { return false }
 
 // Counted is a step with the number of passes that run it.
 type Counted struct {

@@ -43,6 +43,8 @@ func (p *Program) validateLane(m Member, lane Lane) error {
 			}
 		case Gemm:
 			err = p.validateGemm(m, step, lane)
+		case Experts:
+			err = p.validateExperts(m, step, lane.Slices)
 		case Library:
 			for _, call := range step.Calls {
 				err = errors.Join(err, p.inBounds(call.Src, 0, call.SrcBytes), p.inBounds(call.Dst, 0, call.DstBytes))
@@ -75,6 +77,9 @@ func (p *Program) validateMove(m Member, move Move, passes, slices int) error {
 		return errors.New("only a plain move from slice 0, outside a repeat, may be shared")
 	case move.Length(passes) > 0 && move.Chunk > 0:
 		return fmt.Errorf("%d passes of %d bytes do not cover a move of %d", passes, move.Chunk, move.Bytes)
+	}
+	if move.Strides.Run > 0 {
+		return p.validateStrided(move)
 	}
 	unit := int64(1)
 	switch {

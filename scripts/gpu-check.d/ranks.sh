@@ -48,4 +48,6 @@ expect 0 "$sliced" "${product[@]}" -g 2 --procs --algo fused,chunked
 expect 0 ",4,2,cuda$sliced" "${product[@]}" -g 4 --procs --node a,b --algo two-level
 expect 0 "$sliced" "${mpi[@]}" "${product[@]}" --algo fused
 expect 0 "$sliced" "${torch[@]}" "${product[@]}" --algo fused
+expect 0 "$sliced" ./tsbench moe --tokens 64 -g 2 --procs --strict
+expect 0 ",4,2,cuda$sliced" ./tsbench mixed -M 8 --rounds 2 --phase round -g 4 --procs --node a,b --algo auto --strict
 exit "$failed"

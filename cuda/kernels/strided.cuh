@@ -1,0 +1,61 @@
+// Copies that change the layout on the way. internal/plan/strides.go says what the strides mean.
+#pragma once
+
+#include "copy.cuh"
+
+// A strided move has these after its places.
+struct alignas(16) Strides {
+  int64_t from[3], to[3];
+  uint32_t run, counts[2];  // the outermost axis needs no count
+
+  struct Offsets {
+    int64_t from, to;
+  };
+
+  // Where the byte lies that is so many past the start of a run.
+  __device__ Offsets locate(uint32_t first_run, uint32_t past) const {
+    const uint32_t runs = first_run + past / run, column = past % run;
+    const uint32_t inner = runs % counts[0], rest = runs / counts[0];
+    const uint32_t middle = rest % counts[1], outer = rest / counts[1];
+    return {column + inner * from[0] + middle * from[1] + outer * from[2],
+            column + inner * to[0] + middle * to[1] + outer * to[2]};
+  }
+};
+
+template <class V, int kRows>
+__device__ inline void copy_runs(const Place* places, int64_t at, uint32_t bytes, uint32_t threads) {
+  constexpr int kRow = 32 * sizeof(V);
+  const Strides& strides = *reinterpret_cast<const Strides*>(places + 2);
+  const uint32_t first_run = at / strides.run, skipped = at - int64_t(first_run) * strides.run;
+  const uint32_t start = threadIdx.x / 32 * kRows * kRow + threadIdx.x % 32 * sizeof(V);
+#pragma unroll 1
+  for (uint32_t i = start; i < bytes; i += threads * sizeof(V) * kRows) {
+    V values[kRows] = {};
+    int64_t to[kRows] = {};
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      if (i + r * kRow >= bytes) break;
+      const Strides::Offsets offsets = strides.locate(first_run, skipped + i + r * kRow);
+      values[r] = load<V>(places[0].address + offsets.from);
+      to[r] = offsets.to;
+    }
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      if (i + r * kRow < bytes) store(places[1].address + to[r], values[r]);
+    }
+  }
+}
+
+// Like copy_tile, for a move that may be strided.
+template <int kRows = 4, int kStridedRows = kRows>
+__device__ inline void copy_any_tile(const Step& step, const Place* places, int64_t at, uint32_t bytes,
+                                     uint32_t threads = blockDim.x) {
+  if (!step.strided) return copy_tile<kRows>(step, places, at, bytes, threads);
+  if (step.width == 16) {
+    copy_runs<uint4, kStridedRows>(places, at, bytes, threads);
+  } else if (step.width >= 2) {
+    copy_runs<uint16_t, 4>(places, at, bytes, threads);
+  } else {
+    copy_runs<uint8_t, 4>(places, at, bytes, threads);
+  }
+}

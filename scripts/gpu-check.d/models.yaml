@@ -1,0 +1,8 @@
+description: The traffic of models, and products on a mesh, beside NCCL
+cases:
+  - {op: moe, tokens: [4096, 128]}
+  - {op: moe, phase: dispatch, with-scale: true}
+  - {op: moe, skew: 1}
+  - {op: attn-a2a, algo: [auto, push, pull, nccl]}
+  - {op: mixed}
+  - {op: [cannon, summa], algo: [fused, serial, nccl], iters: 20}
