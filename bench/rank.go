@@ -84,7 +84,7 @@ func (r *rank) prepare(cases []Case) (last int, err error) {
 	}
 	r.free = slices.Min(free)
 	r.target.Slices, r.target.StreamSignals = r.info.Slices, r.device.StreamSignals()
-	r.target.Hopper = r.info.Hopper
+	r.target.Hopper, r.target.SharedGPU = r.info.Hopper, r.info.Placement == backend.PlacementSharedGPU
 	if r.SMs > 0 {
 		r.target.Slices = min(r.SMs, r.info.Slices)
 	}

@@ -109,7 +109,8 @@ func TestMeshProductsAtRaggedShapes(t *testing.T) {
 			for _, op := range ops.MeshProducts() {
 				if !op.Product.Square || mesh.P == mesh.Q {
 					cases = append(cases, meshProduct(op, elem.Float16, mesh, 70*large, 24*large, 16*large), meshProduct(op, elem.BFloat16, mesh, 33*large, 8, 72),
-						meshProduct(op, elem.BFloat16, mesh, 9*large, 7*large, 67), meshProduct(op, elem.Float16, mesh, 1, 1, 1), meshProduct(op, elem.Float32, mesh, 5, 6, 7))
+						meshProduct(op, elem.BFloat16, mesh, 9*large, 7*large, 67), meshProduct(op, elem.Float16, mesh, 1, 1, 1),
+						meshProduct(op, elem.Float16, mesh, 3*large, 296*min(large, 8), 8*min(large*large, 80)), meshProduct(op, elem.Float32, mesh, 5, 6, 7))
 				}
 			}
 			ranks := int(mesh.P * mesh.Q)

@@ -54,8 +54,9 @@ type header struct{ _, _, _, early uint32 }
 
 type strides struct {
 	from, to [3]int64
-	run      uint32
-	counts   [2]uint32
+	inverses [3]uint64
+	sizes    [3]uint32
+	_        uint64
 }
 
 type expertsArgs struct {
@@ -134,8 +135,10 @@ const (
 
 type rowBlock struct {
 	rows, tiles, operand, addends, outputs, flag, waits, signals, b, turn uint32
+	column, columns                                                       uint32
 
 	sums driver.Pointer
+	_    uint64
 }
 
 type mark struct {

@@ -3,6 +3,7 @@ package cuda
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 	"unsafe"
 
@@ -160,9 +161,9 @@ func (c *code) move(s *step, m plan.Move) {
 }
 
 func stridesOf(source plan.Strides) strides {
-	s := strides{run: uint32(source.Run), counts: [2]uint32{uint32(source.Axes[0].Count), uint32(source.Axes[1].Count)}}
+	s := strides{sizes: [3]uint32{uint32(source.Run), uint32(source.Axes[0].Count), uint32(source.Axes[1].Count)}}
 	for i, axis := range source.Axes {
-		s.from[i], s.to[i] = axis.From, axis.To
+		s.from[i], s.to[i], s.inverses[i] = axis.From, axis.To, math.MaxUint64/uint64(max(1, s.sizes[i]))
 	}
 	return s
 }

@@ -50,7 +50,7 @@ func (p *program) loadProduct(g plan.Gemm, productSlices int, lodger plan.Lane) 
 	t := &productTables{program: p, engine: g.Engine}
 	var tiles int64
 	for i, block := range g.Blocks {
-		own := plan.Pieces(block.Rows, kernel.tile) * plan.Pieces(g.N, kernel.tile)
+		own := plan.Pieces(block.Rows, kernel.tile) * plan.Pieces(g.Turn(i).Columns.Bytes, kernel.tile)
 		t.addBlock(g, i, own)
 		tiles += own
 	}
@@ -97,7 +97,7 @@ func (t *productTables) addBlock(g plan.Gemm, index int, tiles int64) {
 		t.b = uint32(len(t.operands))
 		t.addOperand(turn.B, g.N, g.K, turn.BPitch, loadedRows)
 	}
-	b := rowBlock{b: t.b, sums: t.at(g.Sums).Plus(turn.Sums),
+	b := rowBlock{b: t.b, sums: t.at(g.Sums).Plus(turn.Sums), column: uint32(turn.Columns.Offset), columns: uint32(turn.Columns.Bytes),
 		turn: bitsIf(turn.Opens, turnOpens) | bitsIf(turn.Resumes, turnResumes) | bitsIf(turn.Suspends, turnSuspends),
 		rows: uint32(block.Rows), tiles: uint32(tiles), operand: uint32(len(t.operands)), flag: uint32(len(t.flags)),
 		addends: uint32(len(block.Add)), outputs: uint32(len(block.Out)), signals: uint32(len(block.Signal.To))}

@@ -34,33 +34,6 @@ func launch[T any](d *device, stream driver.Stream, kernel string, s shape, args
 	d.do(d.api.LaunchKernel(&config, d.kernels[kernel], &parameter, 0), "launching "+kernel)
 }
 
-func (d *device) zero(memory driver.Pointer, bytes int64) {
-	if d.err == nil && bytes > 0 {
-		d.do(d.api.MemsetAsync(memory, 0, bytes, d.stream), "clearing GPU memory")
-	}
-}
-
-// uploaded returns new GPU memory that holds bytes.
-func (d *device) uploaded(bytes []byte) driver.Pointer {
-	memory := d.allocate(int64(len(bytes)))
-	if d.err == nil {
-		d.do(d.api.MemcpyHtoDAsync(memory, bytes, int64(len(bytes)), d.stream), "copying to the GPU")
-	}
-	return memory
-}
-
-// download needs an empty queue, since a copy to Go's memory blocks.
-func (d *device) download(dst []byte, src driver.Pointer) {
-	if d.err == nil && d.do(d.api.MemcpyDtoHAsync(dst, src, int64(len(dst)), d.stream), "copying from the GPU") {
-		d.keep(d.await())
-	}
-}
-
-func (d *device) Read(offset int64, dst []byte) error {
-	d.download(dst, d.heap.Plus(offset))
-	return d.err
-}
-
 func (d *device) Flip(offset int64, mask byte) {
 	launch(d, d.stream, "flip", shape{blocks: 1, threads: 1}, &flipArgs{d.heap.Plus(offset), mask})
 }

@@ -65,9 +65,8 @@ func (b builder) gatherFused() (*plan.Program, error) {
 				block, arrival := b.shardRows(m, peer, run), nth(len(blocks))
 				block.Waits = one(plan.Wait{Flag: flagArrived, From: one(m), Value: arrival, Slices: s.lane})
 				blocks = append(blocks, block)
-				steps = append(steps,
-					laneMove(one(b.row(bufferA, peer, run.Offset, b.K)), one(block.A), run.Bytes*b.K*b.Type.Size(), s.lane),
-					plan.Signal{Flag: flagArrived, To: one(m), Value: arrival})
+				fetch := laneMove(one(b.row(bufferA, peer, run.Offset, b.K)), one(block.A), run.Bytes*b.K*b.Type.Size(), s.lane)
+				steps = append(steps, b.paced(fetch, s, fetchShare(b.N/int64(b.Members))), plan.Signal{Flag: flagArrived, To: one(m), Value: arrival})
 			}
 		}
 		return append(steps,
@@ -87,3 +86,7 @@ func (b builder) gatherChunked(m plan.Member) (copies, products []plan.Step) {
 	}
 	return append(copies, b.handshake(m, flagDone)...), products
 }
+
+// fetchShare is the 32nds of an H100's spare warps that keep just ahead of a product, which takes
+// the longer over a row the more columns it has.
+func fetchShare(columns int64) int64 { return max(8, plan.Pieces(16<<10, columns)) }

@@ -146,12 +146,21 @@ func (x *exchange) add(b builder, r route, inbox func(from, to plan.Member) plan
 	}
 }
 
-// tiled returns every member's sends and receives as steps, and the slices needed.
+// tiled returns every member's sends and receives as steps, and the slices needed. If there are
+// enough, receives that are spread get slices of their own, and poll from the start.
 func (x exchange) tiled(tile int64, limit int, spread bool) (sends, receives [][]plan.Step, slices int) {
 	slices = 1
 	for m := range x.sends {
 		out, sending := tiled(x.sends[m], tile, limit, spread)
 		in, receiving := tiled(x.receives[m], tile, limit, spread)
+		if spread && sending+receiving <= limit {
+			for i, step := range in {
+				move := step.(plan.Move)
+				move.First += sending
+				in[i] = move
+			}
+			receiving += sending
+		}
 		sends, receives, slices = append(sends, out), append(receives, in), max(slices, sending, receiving)
 	}
 	return sends, receives, slices

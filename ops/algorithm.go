@@ -52,6 +52,7 @@ type Target struct {
 	Slices        int // the most for one member
 	StreamSignals bool
 	Hopper        bool // plan.Hopper products can run
+	SharedGPU     bool // so transfers and products compete for one memory
 
 	NodeSize int  // how many consecutive members share a node; 0 if all do, or Uneven
 	Uneven   bool // the members are on several nodes, in no such pattern

@@ -23,7 +23,7 @@ func TestMeshProductsPassTheCheckerAndMoveEachBlockOnce(t *testing.T) {
 		if op.Product.Square {
 			mesh.Q = mesh.P
 		}
-		c := onMeshOf(op, mesh, rapid.SampledFrom([]int64{1, 5, 260}).Draw(t, "m"), unit*rapid.Int64Range(1, 3).Draw(t, "n"), unit)
+		c := onMeshOf(op, mesh, rapid.SampledFrom([]int64{1, 5, 260}).Draw(t, "m"), unit*rapid.SampledFrom([]int64{1, 3, 33}).Draw(t, "n"), unit)
 		algorithm := rapid.SampledFrom(append(op.Algorithms(), op.Product.Communicating()...)).Draw(t, "algorithm")
 		p, err := op.Plan(algorithm, c, Target{Slices: 3, Hopper: rapid.Bool().Draw(t, "hopper")}, Tuning{CommSMs: rapid.IntRange(0, 1).Draw(t, "comm")})
 		if err != nil {
@@ -49,7 +49,7 @@ func TestCannonShiftsBetweenNeighboursAfterItsSkew(t *testing.T) {
 		}
 	}
 	// It starts at panel 1, and has B's panel 2 and A's panel 3 itself.
-	if want := []plan.Member{1*4 + 3, 2*4 + 1, 2 * 4, 3*4 + 3, 3*4 + 3, 2 * 4}; !slices.Equal(suppliers, want) {
+	if want := []plan.Member{2*4 + 1, 1*4 + 3, 2 * 4, 3*4 + 3, 2 * 4, 3*4 + 3}; !slices.Equal(suppliers, want) {
 		t.Errorf("rank (2, 3) fetches from %v, want %v", suppliers, want)
 	}
 	p := build()

@@ -233,3 +233,13 @@ func laneMove(src, dst []plan.Ref, bytes int64, slices int) plan.Move {
 	// A lodger's threads move 24 KiB at a time on spare warps, and 96 KiB on a whole block.
 	return plan.Move{Src: src, Dst: dst, Bytes: bytes, Tile: grain{least: 4 << 10, most: 96 << 10}.tile(bytes, slices)}
 }
+
+// paced gives a fetch only so many of a lane's slices, in 32nds, where that pays. On a shared GPU,
+// a fetch that runs far ahead of the product only starves it of memory. A link's rate is not
+// known, so there it takes them all.
+func (b builder) paced(move plan.Move, s split, share int64) plan.Move {
+	if busy := plan.Pieces(int64(s.lane)*share, 32); b.SharedGPU && s.lodging == plan.SpareWarps && busy < int64(s.lane) {
+		move.Tile = min(max(move.Tile, plan.RoundUp(plan.Pieces(move.Bytes, busy), tileUnit)), 1<<30)
+	}
+	return move
+}

@@ -43,9 +43,12 @@ func tiled(moves []plan.Move, tile int64, slices int, spread bool) (steps []plan
 // shareLongMoves lets slices race for the tiles of moves that have several for each.
 // No later step may count on which slice moved a tile.
 func shareLongMoves(moves []plan.Step, slices int) {
-	const tile = 32 << 10
 	for i, step := range moves {
-		if move := step.(plan.Move); move.Bytes >= 2*tile*int64(slices) {
+		move, tile := step.(plan.Move), int64(32<<10)
+		if move.Strides.Run > 0 { // in a longer tile, some warps find addresses while others load
+			tile *= 2
+		}
+		if move.Bytes >= 2*tile*int64(slices) {
 			move.Shared, move.Tile, move.First = true, tile, 0
 			moves[i] = move
 		}

@@ -59,6 +59,10 @@ __device__ inline void load_box_for_pair(uint32_t to, const Operand* from, uint3
       : "memory");
 }
 
+__device__ inline void prefetch(const void* global, uint32_t bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
 // What lies outside the matrix is left out.
 __device__ inline void store_box(const Operand* to, uint32_t row, uint32_t column, uint32_t from) {
   asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(to),

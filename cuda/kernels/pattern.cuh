@@ -174,7 +174,7 @@ __device__ inline void apply_pattern(const Pattern& p) {
   Bits* data = reinterpret_cast<Bits*>(p.address);
   apply(p, [&](uint64_t i) {
     uint64_t from = i, to = i;
-    if (const uint32_t run = p.strides.run; run > 0) {
+    if (const uint32_t run = p.strides.sizes[0]; run > 0) {
       const Strides::Offsets offsets = p.strides.locate(i * sizeof(Bits) / run, i * sizeof(Bits) % run);
       from = offsets.from / sizeof(Bits), to = offsets.to / sizeof(Bits);
     }

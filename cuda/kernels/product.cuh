@@ -32,7 +32,8 @@ struct alignas(16) RowBlock {
   uint32_t flag, waits, signals;
   uint32_t b;     // its operand
   uint32_t turn;  // any of Turn
-  float4* sums;   // between panels: tile after tile, each as its threads hold it
+  uint32_t column, columns;
+  float4* sums;  // between panels: tile after tile, each as its threads hold it
 };
 
 enum MarkKind : uint32_t { kTileWaits, kTileComputes, kLaneStep };
@@ -84,11 +85,12 @@ struct Corner {
 
 // Goes down a band's columns of tiles, and back along the next band.
 template <uint32_t kRows, uint32_t kColumns>
-__device__ inline Corner tile_corner(const Product& p, uint32_t rows, uint32_t tile) {
-  const uint32_t columns = (p.n + kColumns - 1) / kColumns;
+__device__ inline Corner tile_corner(const Product& p, const RowBlock& block, uint32_t tile) {
+  const uint32_t rows = block.rows, columns = (block.columns + kColumns - 1) / kColumns;
   const uint32_t band = tile / (p.band * columns), within = tile % (p.band * columns);
   const uint32_t height = min(p.band, (rows + kRows - 1) / kRows - band * p.band), column = within / height;
-  return {(band * p.band + within % height) * kRows, (band % 2 ? columns - 1 - column : column) * kColumns};
+  return {(band * p.band + within % height) * kRows,
+          block.column + (band % 2 ? columns - 1 - column : column) * kColumns};
 }
 
 // Thread 0 calls this before the block's first barrier.

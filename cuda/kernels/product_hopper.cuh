@@ -14,6 +14,7 @@ constexpr uint32_t kTile = 256, kBlockRows = 128, kDepth = 64;
 constexpr uint32_t kStages = 4, kBoxes = 3;       // of a stage: a and two of b, or three addends
 constexpr uint32_t kBoxBytes = kBlockRows * 128;  // 128 rows of kDepth elements
 constexpr uint32_t kStripBytes = 16 * 128;        // a warp's rows of a box
+constexpr uint32_t kSumsBytes = kBlockRows * kTile * sizeof(float);
 
 struct Shared {
   uint8_t stages[kStages][kBoxes][kBoxBytes];
@@ -46,7 +47,7 @@ __device__ inline void walk(const Product& p, Arrive arrive, Tile tile, Leave le
     if (t < block.tiles) arrive(block, b);
 #pragma unroll 1
     for (; t < block.tiles; t += (gridDim.x - p.lane_blocks) / 2) {
-      Corner corner = tile_corner<kTile, kTile>(p, block.rows, t);
+      Corner corner = tile_corner<kTile, kTile>(p, block, t);
       corner.row += blockIdx.x % 2 * kBlockRows;
       tile(block, b, t, corner);
     }
@@ -55,12 +56,20 @@ __device__ inline void walk(const Product& p, Arrive arrive, Tile tile, Leave le
   }
 }
 
-__device__ inline void feed_tile(const Product& p, const RowBlock& block, Corner corner, Cursor& at) {
+// Where this block keeps its sums of tile t between panels.
+__device__ inline float4* kept_sums(const RowBlock& block, uint32_t t) {
+  return block.sums + (2 * uint64_t(t) + blockIdx.x % 2) * (kSumsBytes / sizeof(float4));
+}
+
+__device__ inline void feed_tile(const Product& p, const RowBlock& block, uint32_t t, Corner corner,
+                                 Cursor& at) {
   const Operand* a = p.operands + block.operand;
   const uint32_t half = blockIdx.x % 2;
   for (uint32_t k = 0; k < p.k; k += kDepth, at.next()) {
     barrier_wait(at.empty(), at.parity ^ 1);
     barrier_expect(at.full(), kBoxes * kBoxBytes);
+    // So long before they are needed, the kept sums reach the cache and are not yet evicted.
+    if (block.turn & kResumes && (p.k - k - 1) / kDepth == 8) prefetch(kept_sums(block, t), kSumsBytes);
     load_box(at.box(0), a, corner.row, k, at.full());
     load_box_for_pair(at.box(1 + half), p.operands + block.b, corner.column + half * kBlockRows, k,
                       at.full());
@@ -100,10 +109,10 @@ __device__ inline void produce(const Product& p, Shared& shared) {
         await_block(p, shared.header, block, index);
         if (block.waits > 0) proxy_fence();
       },
-      [&](const RowBlock& block, uint32_t, uint32_t, Corner corner) {
+      [&](const RowBlock& block, uint32_t, uint32_t t, Corner corner) {
         if (threadIdx.x % 32 == 0) {
           keep_pace(p, shared.header.epoch, wave++);
-          feed_tile(p, block, corner, at);
+          feed_tile(p, block, t, corner, at);
         }
         __syncwarp();
       },
@@ -214,10 +223,7 @@ __device__ inline void consume(const Product& p, Shared& shared) {
       p, [](const RowBlock&, uint32_t) {},
       [&](const RowBlock& block, uint32_t index, uint32_t t, Corner corner) {
         const Stopwatch watch(p, thread == 0);
-        const auto kept = [&] {
-          return p.blocks[index].sums + (2 * uint64_t(t) + blockIdx.x % 2) * (kBlockRows * kTile / 4) +
-                 thread;
-        };
+        const auto kept = [&] { return kept_sums(p.blocks[index], t) + thread; };
         consumer.multiply(sums);
         if (block.turn & kResumes) resume<32 * kConsumerWarps>(sums, kept());
         consumer.add(sums, block.addends);

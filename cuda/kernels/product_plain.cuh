@@ -113,7 +113,7 @@ __device__ inline void each_sum(Sums& sums, char* matrix, uint32_t rows, uint32_
 
 template <class T>
 __device__ inline void compute_tile(const Product& p, const RowBlock& block, uint32_t tile) {
-  const Corner corner = tile_corner<kTile, kTile>(p, block.rows, tile);
+  const Corner corner = tile_corner<kTile, kTile>(p, block, tile);
   Sums sums = {};
   auto& flat = reinterpret_cast<float (&)[64]>(sums);
   float4* kept = block.sums + uint64_t(tile) * (kTile * kTile / 4) + threadIdx.x;

@@ -6,7 +6,17 @@
 // A strided move has these after its places.
 struct alignas(16) Strides {
   int64_t from[3], to[3];
-  uint32_t run, counts[2];  // the outermost axis needs no count
+  // The bytes in a run, and the counts of the two inner axes. Dividing by them would take longer
+  // than the loads, so each comes with (2^64 - 1) / size.
+  uint64_t inverses[3];
+  uint32_t sizes[3];
+
+  // Divides n, and returns the remainder.
+  __device__ uint32_t split(uint32_t& n, int by) const {
+    const uint32_t whole = n;
+    n = (__umulhi(inverses[by], whole + 1) + (inverses[by] >> 32) * (whole + 1)) >> 32;
+    return whole - n * sizes[by];
+  }
 
   struct Offsets {
     int64_t from, to;
@@ -14,9 +24,9 @@ struct alignas(16) Strides {
 
   // Where the byte lies that is so many past the start of a run.
   __device__ Offsets locate(uint32_t first_run, uint32_t past) const {
-    const uint32_t runs = first_run + past / run, column = past % run;
-    const uint32_t inner = runs % counts[0], rest = runs / counts[0];
-    const uint32_t middle = rest % counts[1], outer = rest / counts[1];
+    const uint32_t column = split(past, 0);
+    uint32_t outer = first_run + past;
+    const uint32_t inner = split(outer, 1), middle = split(outer, 2);
     return {column + inner * from[0] + middle * from[1] + outer * from[2],
             column + inner * to[0] + middle * to[1] + outer * to[2]};
   }
@@ -26,7 +36,8 @@ template <class V, int kRows>
 __device__ inline void copy_runs(const Place* places, int64_t at, uint32_t bytes, uint32_t threads) {
   constexpr int kRow = 32 * sizeof(V);
   const Strides& strides = *reinterpret_cast<const Strides*>(places + 2);
-  const uint32_t first_run = at / strides.run, skipped = at - int64_t(first_run) * strides.run;
+  const uint32_t first_run = __umul64hi(strides.inverses[0], at);  // or the one before
+  const uint32_t skipped = at - int64_t(first_run) * strides.sizes[0];
   const uint32_t start = threadIdx.x / 32 * kRows * kRow + threadIdx.x % 32 * sizeof(V);
 #pragma unroll 1
   for (uint32_t i = start; i < bytes; i += threads * sizeof(V) * kRows) {

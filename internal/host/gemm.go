@@ -21,7 +21,10 @@ func (w *worker) gemm(g plan.Gemm) {
 	for index, block := range g.Blocks {
 		turn := g.Turn(index)
 		if turn.Opens {
-			b, next = nil, int64(w.slice)*gemmRows
+			next = int64(w.slice) * gemmRows
+		}
+		if len(g.Panels) > 0 {
+			b = nil
 		}
 		if next < block.Rows && len(block.Waits) > 0 {
 			began := w.opts.Pulse.Now()
@@ -33,7 +36,7 @@ func (w *worker) gemm(g plan.Gemm) {
 		for ; next < block.Rows && w.failure.Load() == nil && w.ctx.Err() == nil; next += int64(w.segment.Slices) * gemmRows {
 			began := w.opts.Pulse.Now()
 			if b == nil {
-				b = w.floats(turn.B, 0, g.N, g.K, turn.BPitch)
+				b = w.floats(turn.B, turn.Columns.Offset, turn.Columns.Bytes, g.K, turn.BPitch)
 			}
 			w.tile(g, block, turn, next, b)
 			w.mark(backend.TileComputes, index, began)
@@ -48,16 +51,16 @@ func (w *worker) gemm(g plan.Gemm) {
 
 // tile multiplies a block's rows from first on.
 func (w *worker) tile(g plan.Gemm, block plan.RowBlock, turn plan.Turn, first int64, b []float32) {
-	t, rows := w.plan.Type, min(gemmRows, block.Rows-first)
+	t, rows, n := w.plan.Type, min(gemmRows, block.Rows-first), turn.Columns.Bytes
 	kept := func() []byte {
-		return w.memory(g.Sums, turn.Sums+first*g.N*elem.Float32.Size(), rows*g.N*elem.Float32.Size())
+		return w.memory(g.Sums, turn.Sums+first*n*elem.Float32.Size(), rows*n*elem.Float32.Size())
 	}
-	sums := make([]float32, rows*g.N)
+	sums := make([]float32, rows*n)
 	if turn.Resumes {
 		sums = elem.Float32.Widen(kept())
 	}
-	gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, int(rows), int(g.N), int(g.K),
-		1, w.floats(block.A, first, rows, g.K, turn.APitch), int(g.K), b, int(g.K), 1, sums, int(g.N))
+	gonum.Implementation{}.Sgemm(blas.NoTrans, blas.Trans, int(rows), int(n), int(g.K),
+		1, w.floats(block.A, first, rows, g.K, turn.APitch), int(g.K), b, int(g.K), 1, sums, int(n))
 	for _, addend := range block.Add {
 		for i, v := range w.floats(addend, first, rows, g.N, g.N) {
 			sums[i] += v
@@ -67,7 +70,9 @@ func (w *worker) tile(g plan.Gemm, block plan.RowBlock, turn plan.Turn, first in
 		elem.Float32.Narrow(kept(), sums)
 	}
 	for _, out := range block.Out {
-		t.Narrow(w.memory(out, first*g.N*t.Size(), rows*g.N*t.Size()), sums)
+		for row := range rows {
+			t.Narrow(w.memory(out, ((first+row)*g.N+turn.Columns.Offset)*t.Size(), n*t.Size()), sums[row*n:][:n])
+		}
 	}
 }
 

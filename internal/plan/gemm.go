@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -50,16 +51,17 @@ type Turn struct {
 	Resumes  bool  // its sums start from those of the panel before
 	Suspends bool  // and are kept for the next
 	Sums     int64 // their offset in Gemm.Sums
+	Columns  Extent
 }
 
 // Turn returns the part of the block with an index.
 func (g Gemm) Turn(block int) Turn {
 	if len(g.Panels) == 0 {
-		return Turn{Panel: Panel{g.B, g.K, g.K}, Opens: block == 0}
+		return Turn{Panel: Panel{g.B, g.K, g.K}, Opens: block == 0, Columns: Extent{0, g.N}}
 	}
 	each := len(g.Blocks) / len(g.Panels)
 	index := block / each
-	return Turn{Panel: g.Panels[index], Index: index, Opens: block%each == 0,
+	return Turn{Panel: g.Panels[index], Index: index, Opens: block%each == 0, Columns: g.columns(g.Blocks[block]),
 		Resumes: index > 0, Suspends: index < len(g.Panels)-1, Sums: g.sumsBytes(block % each)}
 }
 
@@ -75,18 +77,12 @@ func (g Gemm) SumsBytes() int64 {
 func (g Gemm) sumsBytes(blocks int) (total int64) {
 	const tile, floatBytes = 256, 4
 	for _, block := range g.Blocks[:blocks] {
-		total += RoundUp(block.Rows, tile) * RoundUp(g.N, tile) * floatBytes
+		total += RoundUp(block.Rows, tile) * RoundUp(g.columns(block).Bytes, tile) * floatBytes
 	}
 	return total
 }
 
-// rows describes a matrix of K columns as the source of a copy.
-func (g Gemm) rows(rows, pitch, size int64) Strides {
-	if pitch == g.K {
-		return Along(rows * g.K * size)
-	}
-	return Along(g.K*size, Axis{Count: rows, From: pitch * size})
-}
+func (g Gemm) columns(block RowBlock) Extent { return cmp.Or(block.Columns, Extent{0, g.N}) }
 
 // RowBlock is some rows of a product.
 type RowBlock struct {
@@ -94,6 +90,10 @@ type RowBlock struct {
 	A    Ref   // Rows x K
 	Add  []Ref // partial results, Rows x N, that are added before rounding
 	Out  []Ref // each gets the result
+
+	// Columns, if it has any, limits a block of a panel to some of b's rows. It starts at a
+	// multiple of 256.
+	Columns Extent
 
 	// Waits come before any of the block's memory is touched. Each has its Slices set.
 	Waits []Wait
@@ -133,6 +133,9 @@ func (p *Program) validateGemm(m Member, g Gemm, lane Lane) error {
 	for i, block := range g.Blocks {
 		turn := g.Turn(i)
 		errs = append(errs, p.inBounds(turn.B, 0, ((g.N-1)*turn.BPitch+g.K)*size))
+		if turn.Columns.End() > g.N || turn.Columns.Offset%256 != 0 || len(g.Panels) > 0 && len(block.Add) > 0 {
+			return errors.New("a block of a panel has addends, or columns that are not whole tiles of the product")
+		}
 		flags := len(block.Waits) + len(block.Signal.To)
 		if block.Rows < 1 || g.Engine == CuBLAS && (len(block.Add)+flags > 0 || len(block.Out) > 1) {
 			return errors.New("a row block is empty, or asks too much of cuBLASLt")
@@ -189,51 +192,4 @@ func validateLodger(lanes []Lane, i int) error {
 		}
 	}
 	return nil
-}
-
-// gemm has one strand stand for all slices, since whoever waits for one waits for
-// them all. A slice with no tile in a block skips its waits, so what a block learns
-// does not carry over to the next.
-func (c *checker) gemm(s *strand, at position, g Gemm) {
-	if at.slice > 0 {
-		return
-	}
-	size, before, all := c.Type.Size(), s.knowledge, s.knowledge
-	read := func(ref Ref, rows Strides) {
-		for stretch := range rows.Stretches(0, rows.Bytes()) {
-			c.read(s, at, ref, stretch.From, stretch.Bytes)
-		}
-	}
-	for i, block := range g.Blocks {
-		own := make(clock, s.id+1)
-		if s.id < len(all.done) {
-			own[s.id] = all.done[s.id]
-		}
-		s.knowledge = before
-		s.learn(knowledge{own, own})
-		for _, wait := range block.Waits {
-			c.wait(s, at, wait)
-		}
-		s.tick(s.id)
-		turn := g.Turn(i)
-		read(turn.B, g.rows(g.N, turn.BPitch, size))
-		read(block.A, g.rows(block.Rows, turn.APitch, size))
-		c.write(s, at, g.Sums, 0, g.SumsBytes())
-		c.count(at, block.A.Member, s.member, block.Rows*g.K*size)
-		for _, ref := range block.Add {
-			c.read(s, at, ref, 0, block.Rows*g.N*size)
-			c.count(at, ref.Member, s.member, block.Rows*g.N*size)
-		}
-		for _, ref := range block.Out {
-			c.write(s, at, ref, 0, block.Rows*g.N*size)
-			c.count(at, s.member, ref.Member, block.Rows*g.N*size)
-		}
-		for slice := range at.slices {
-			from := at
-			from.slice = slice
-			c.signal(s, from, block.Signal)
-		}
-		all.learn(s.knowledge)
-	}
-	s.knowledge = all
 }

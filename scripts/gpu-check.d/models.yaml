@@ -1,4 +1,5 @@
 description: The traffic of models, and products on a mesh, beside NCCL
+defaults: {fit: true}
 cases:
   - {op: moe, tokens: [4096, 128]}
   - {op: moe, phase: dispatch, with-scale: true}

@@ -1,4 +1,5 @@
 description: tsbench's GEMM beside cuBLASLt, and overlap beside running in series
+defaults: {fit: true}
 cases:
   - {op: gemm, M: 4096, N: 4096, K: 4096, algo: [fused, cublas]}
   - {op: gemm, algo: [fused, cublas]}

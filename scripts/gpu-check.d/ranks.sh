@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks ranks as processes on one GPU. Run it from the folder that holds ./tsbench, with
+# Checks ranks as processes: on all the GPUs, and then on one. Run it from the folder that holds ./tsbench, with
 # mpirun and torchrun on PATH, and NCCL where tsbench finds it.
 set -uo pipefail
 failed=0
@@ -32,6 +32,9 @@ mpi=(mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 2
 torch=(torchrun --nnodes 1 --nproc-per-node 2 --master-addr 127.0.0.1 --master-port 29517 --no-python)
 sliced=',time-sliced,.*,ok,'
 
+expect 0 ',cuda,.*,ok,' ./tsbench run ./processes.yaml --procs --strict
+visible=${CUDA_VISIBLE_DEVICES:-0}
+export CUDA_VISIBLE_DEVICES=${visible%%,*}
 expect 0 ',staged,.*,shared-gpu,.*,ok,' ./tsbench allreduce -b 1K -e 32M -f 32 --algo staged --strict
 expect 0 "$sliced" ./tsbench allgather -b 1M -g 2 --procs --algo push,pull,tma,ce,ring,ll,staged,nccl --strict
 expect 0 ",4,2,cuda$sliced" ./tsbench allreduce -b 1M -g 4 --procs --node a,b --algo two-level,nccl --strict

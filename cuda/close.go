@@ -1,0 +1,80 @@
+package cuda
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+	"unsafe"
+
+	"tsbench/cuda/internal/driver"
+	"tsbench/internal/world"
+)
+
+// Close frees nothing while any rank may still be running, since its kernels could
+// be using this rank's memory. That memory then goes with the process.
+func (d *device) Close() error {
+	defer runtime.UnlockOSThread()
+	failed := d.err != nil
+	d.mapped.status.abort.Store(1)
+	stuck := d.stopWork()
+	if stopped := world.Agree(d.world, stuck) == nil; !stopped {
+		return stuck
+	}
+	d.err = nil
+	for p := range d.programs {
+		d.keep(p.Close())
+	}
+	d.closeProductLibrary()
+	d.unpin(d.hostGate)
+	d.unshare(d.heaps)
+	d.unshare(d.controls)
+	if d.backend.job != nil {
+		if err := world.Barrier(d.world); err != nil { // another process may have them open
+			return err
+		}
+	}
+	for _, memory := range []driver.Pointer{d.heap, d.control, d.evictor, d.staged} {
+		d.free(memory)
+	}
+	d.do(d.api.MemFreeHost(unsafe.Pointer(d.mapped)), "freeing mapped memory")
+	for _, event := range []driver.Event{d.entered, d.start, d.stop} {
+		d.do(d.api.EventDestroy(event), "destroying an event")
+	}
+	d.do(d.api.StreamDestroy(d.stream), "destroying a stream")
+	d.do(d.api.StreamDestroy(d.side), "destroying a stream")
+	d.do(d.api.StreamDestroy(d.rescue), "destroying a stream")
+	d.do(d.api.ModuleUnload(d.module), "unloading the kernels")
+	if failed { // the first failure is the one to report
+		d.err = nil
+	}
+	return d.err
+}
+
+// stopWork ends whatever is queued. Kernels' waits read the abort word; a stream's
+// must be satisfied, again and again as the graph resets them.
+func (d *device) stopWork() error {
+	const patience = 2 * time.Second
+	for p := range d.programs { // NCCL's abort waits for its graphs to go
+		p.dropGraphs()
+	}
+	inOrder := func(a, b party) int { return cmp.Or(a.stride-b.stride, a.size-b.size) }
+	for _, which := range slices.SortedFunc(maps.Keys(d.comms), inOrder) { // the same on every rank
+		if comm := d.comms[which].comm; comm != 0 {
+			d.backend.nccl.api.CommAbort(comm)
+		}
+	}
+	for start := time.Now(); d.api.StreamQuery(d.stream) == driver.NotReady; time.Sleep(pollInterval) {
+		if time.Since(start) > patience {
+			return errors.New("the GPU's work did not stop")
+		}
+		for p := range d.programs {
+			if p.streamWaits && d.api.StreamQuery(d.rescue) == driver.Success {
+				d.api.MemsetAsync(d.heap.Plus(p.layout.Flags.Offset), 1, p.layout.Flags.Bytes, d.rescue)
+			}
+		}
+	}
+	return nil
+}

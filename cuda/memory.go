@@ -1,0 +1,71 @@
+package cuda
+
+import (
+	"tsbench/cuda/internal/driver"
+	"tsbench/internal/plan"
+)
+
+// Free keeps some memory back for graphs, and for NCCL's buffers.
+func (d *device) Free() int64 {
+	const keptForEachRank = 1 << 30
+	var free, total int64
+	d.do(d.api.MemGetInfo(&free, &total), "reading the free memory")
+	each := free / int64(d.backend.sharing)
+	return each - min(keptForEachRank, each/4)
+}
+
+func (d *device) Reserve(bytes int64) error {
+	d.unshare(d.heaps)
+	if err := d.agree(); err != nil { // so that no process has the old heap open
+		return err
+	}
+	d.free(d.heap)
+	d.heap = 0
+	if err := d.agree(); err != nil { // so that every rank's old heap has gone
+		return err
+	}
+	d.heap = d.allocateShared(max(bytes, plan.GuardBytes))
+	if err := d.agree(); err != nil {
+		return err
+	}
+	d.heaps = d.share(d.heap)
+	return d.agree()
+}
+
+func (d *device) allocate(bytes int64) (p driver.Pointer) {
+	d.do(d.api.MemAlloc(&p, bytes), "allocating GPU memory")
+	return p
+}
+
+func (d *device) free(memory driver.Pointer) {
+	if memory != 0 {
+		d.do(d.api.MemFree(memory), "freeing GPU memory")
+	}
+}
+
+func (d *device) zero(memory driver.Pointer, bytes int64) {
+	if d.err == nil && bytes > 0 {
+		d.do(d.api.MemsetAsync(memory, 0, bytes, d.stream), "clearing GPU memory")
+	}
+}
+
+// uploaded returns new GPU memory that holds bytes.
+func (d *device) uploaded(bytes []byte) driver.Pointer {
+	memory := d.allocate(int64(len(bytes)))
+	if d.err == nil {
+		d.do(d.api.MemcpyHtoDAsync(memory, bytes, int64(len(bytes)), d.stream), "copying to the GPU")
+	}
+	return memory
+}
+
+// download needs an empty queue, since a copy to Go's memory blocks.
+func (d *device) download(dst []byte, src driver.Pointer) {
+	if d.err == nil && d.do(d.api.MemcpyDtoHAsync(dst, src, int64(len(dst)), d.stream), "copying from the GPU") {
+		d.keep(d.await())
+	}
+}
+
+func (d *device) Read(offset int64, dst []byte) error {
+	d.download(dst, d.heap.Plus(offset))
+	return d.err
+}
