@@ -49,8 +49,13 @@ func (f forecast) write(ctx context.Context, cases []bench.Case, out report.Writ
 // rows leaves out an algorithm that cannot run and was not asked for by name, unless
 // none can run.
 func (f forecast) rows(c bench.Case) (rows []report.Row) {
+	misfit := f.misfit(c)
 	for _, algo := range c.Algos {
-		rows = append(rows, f.row(c, algo))
+		row := f.row(c, algo)
+		if row.Status == report.StatusPredicted {
+			row.Note = display.Join("; ", row.Note, misfit)
+		}
+		rows = append(rows, row)
 	}
 	if !slices.ContainsFunc(rows, func(row report.Row) bool { return row.Status == report.StatusPredicted }) {
 		return rows
@@ -100,9 +105,6 @@ func (f forecast) row(c bench.Case, algo bench.Algo) report.Row {
 			f.env.note(why)
 		}
 	}
-	if need := f.gibibytes(c); need > f.machine.GPU.MemoryGiB {
-		row.Note = display.Join("; ", row.Note, fmt.Sprintf("it would not fit: a GPU needs %.0f GiB, and has %g", need, f.machine.GPU.MemoryGiB))
-	}
 	return row
 }
 
@@ -119,10 +121,14 @@ func (f forecast) fillProduct(row *report.Row, q model.Question) {
 	row.Speedup, row.OverlapPct = new(parts.SerialUS / *row.TimeUS), new(parts.HiddenPct(*row.TimeUS))
 }
 
-// gibibytes is the memory that a case's inputs and outputs take on one GPU.
-func (f forecast) gibibytes(c bench.Case) (size float64) {
+// misfit is a note for a case whose inputs and outputs are too large for a GPU, or "".
+func (f forecast) misfit(c bench.Case) string {
+	var gib float64
 	for _, buffer := range c.Op.Buffers(c.Case) {
-		size += float64(buffer.Bytes) / (1 << 30)
+		gib += float64(buffer.Bytes) / (1 << 30)
 	}
-	return size * float64(max(f.at.Sharing, 1))
+	if gib *= float64(max(f.at.Sharing, 1)); gib <= f.machine.GPU.MemoryGiB {
+		return ""
+	}
+	return fmt.Sprintf("it would not fit: a GPU needs %.0f GiB, and has %g", gib, f.machine.GPU.MemoryGiB)
 }

@@ -157,10 +157,10 @@ func (q Question) predictor(p *profile.Profile, l layout, algorithm ops.Algorith
 	if err != nil {
 		return nil, err
 	}
-	switch needs := program.Needs(); {
-	case needs.TMA && !p.GPU.TMA:
+	switch { // Needs reads the whole plan, so it is asked only where the machine lacks something
+	case !p.GPU.TMA && program.Needs().TMA:
 		return nil, fmt.Errorf("%s's GPUs have no TMA", p.Name)
-	case needs.Peers && !l.peers(p):
+	case !l.peers(p) && program.Needs().Peers:
 		return nil, fmt.Errorf("%s's GPUs have no peer access", p.Name)
 	}
 	s, err := newSimulation(program, l, l.local, q.Cold)

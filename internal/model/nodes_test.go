@@ -69,6 +69,29 @@ func TestOneNodeStandsForAll(t *testing.T) {
 	}
 }
 
+// A member has a long move for each node. Pricing them one by one would slow a large sweep.
+func TestLikeMovesShareAPrice(t *testing.T) {
+	p := machine(t, "dgx-h100")
+	size := func(nodes int) (actions, works int) {
+		q := ask("allgather", "two-level", 8*nodes, nodes, int64(nodes)*gib)
+		l, _ := q.layout(q.Members)
+		algorithm, _ := q.Op.Algorithm(q.Algo)
+		program, err := q.Op.Plan(algorithm, q.Case, q.target(p, l), q.Tuning)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s, err := newSimulation(program, l, l.local, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(s.scripts[0].lanes[0]), len(s.scripts[0].works)
+	}
+	fewActions, fewWorks := size(4)
+	if actions, works := size(64); actions != fewActions+60 || works != fewWorks {
+		t.Errorf("4 nodes have %d actions in a lane and %d works, and 64 have %d and %d", fewActions, fewWorks, actions, works)
+	}
+}
+
 func TestAutoFollowsTheMachine(t *testing.T) {
 	p := machine(t, "pcie")
 	p.Link.Kind = profile.Host

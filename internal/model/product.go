@@ -40,10 +40,10 @@ func (w *writer) gemm(g plan.Gemm) {
 		tiles += plan.Pieces(block.Rows, tile) * plan.Pieces(g.N, tile)
 	}
 	for _, block := range g.Blocks {
-		t := &transfer{member: w.member}
-		w.addFlows(t, plan.Move{Src: []plan.Ref{block.A}}, float64(block.Rows*g.K*size))
-		w.addFlows(t, plan.Move{Src: []plan.Ref{g.B}}, float64(g.N*g.K*size))
-		w.addFlows(t, plan.Move{Src: block.Add, Dst: block.Out}, float64(block.Rows*g.N*size))
+		t := &transfer{carrier: carrier{member: w.member}}
+		w.addFlows(t, &plan.Move{Src: []plan.Ref{block.A}}, float64(block.Rows*g.K*size))
+		w.addFlows(t, &plan.Move{Src: []plan.Ref{g.B}}, float64(g.N*g.K*size))
+		w.addFlows(t, &plan.Move{Src: block.Add, Dst: block.Out}, float64(block.Rows*g.N*size))
 		var awaits []mark
 		for _, wait := range block.Waits {
 			awaits = append(awaits, w.awaited(wait, 0)...)
@@ -65,12 +65,12 @@ func (w product) price(p *profile.Profile, s *simulation) price {
 }
 
 // touch counts a Gemm's operands and results, for the footprint.
-func touch(g plan.Gemm, size int64, add func(plan.Ref, int64)) {
-	add(g.B, g.N*g.K*size)
+func touch(g plan.Gemm, size int64, add func(*plan.Ref, int64)) {
+	add(&g.B, g.N*g.K*size)
 	for _, block := range g.Blocks {
-		add(block.A, block.Rows*g.K*size)
+		add(&block.A, block.Rows*g.K*size)
 		for _, out := range block.Out {
-			add(out, block.Rows*g.N*size)
+			add(&out, block.Rows*g.N*size)
 		}
 	}
 }

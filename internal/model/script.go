@@ -44,6 +44,7 @@ type writer struct {
 	out    []action
 	calls  int
 	moves  []plan.Move // together's, until its next call
+	flows  []flow      // transfer's, likewise
 }
 
 func (s *simulation) write(passes int) (*script, error) {
@@ -110,9 +111,9 @@ func (w *writer) repeat(r plan.Repeat, short bool) error {
 	if short {
 		count = w.passes
 	}
-	carried := map[int]int{} // the work of the moves that start at a step, while their lengths last
+	carried := make([]int, len(r.Steps)) // the work of the moves that start at a step, while their lengths last
 	for pass := range count {
-		length := func(m plan.Move) int64 {
+		length := func(m *plan.Move) int64 {
 			if short && m.Chunk > 0 {
 				return plan.Pieces(m.Bytes, int64(r.Count))
 			}
@@ -128,11 +129,11 @@ func (w *writer) repeat(r plan.Repeat, short bool) error {
 				continue
 			}
 			same := pass > 0
-			for _, m := range moves {
-				same = same && (short || m.Length(pass) == m.Length(pass-1))
+			for k := range moves {
+				same = same && (short || moves[k].Length(pass) == moves[k].Length(pass-1))
 			}
 			if !same {
-				w.works, carried[i] = append(w.works, w.transfer(w.member, w.lane.Slices, moves, length)), len(w.works)
+				carried[i] = w.transfer(moves, length)
 			}
 			w.out = append(w.out, w.packets(action{work: carried[i]}, moves, pass, length))
 			i += len(moves)
@@ -147,7 +148,7 @@ func (w *writer) together(steps []plan.Step) []plan.Move {
 	moves := w.moves[:0]
 	for _, step := range steps {
 		m, ok := step.(plan.Move)
-		if !ok || len(moves) > 0 && (w.long(m) || w.long(moves[0]) || w.receives(m) != w.receives(moves[0])) {
+		if !ok || len(moves) > 0 && (w.long(&m) || w.long(&moves[0]) || w.receives(&m) != w.receives(&moves[0])) {
 			break
 		}
 		moves = append(moves, m)
@@ -156,27 +157,28 @@ func (w *writer) together(steps []plan.Step) []plan.Move {
 	return moves
 }
 
-func (w *writer) long(m plan.Move) bool {
+func (w *writer) long(m *plan.Move) bool {
 	return m.Engine == plan.CE || m.Length(0) >= m.Tile*int64(w.lane.Slices)
 }
 
-func (w *writer) receives(m plan.Move) bool {
-	return m.Engine == plan.Packets && slices.ContainsFunc(m.Src, func(src plan.Ref) bool { return w.kind(src) == plan.Mailbox })
+func (w *writer) receives(m *plan.Move) bool {
+	return m.Engine == plan.Packets && slices.ContainsFunc(m.Src, func(src plan.Ref) bool { return w.kind(&src) == plan.Mailbox })
 }
 
 // packets makes a mailbox's reader wait for its writer.
-func (w *writer) packets(a action, moves []plan.Move, pass int, length func(plan.Move) int64) action {
-	for _, m := range moves {
+func (w *writer) packets(a action, moves []plan.Move, pass int, length func(*plan.Move) int64) action {
+	for i := range moves {
+		m := &moves[i]
 		if m.Engine != plan.Packets || length(m) == 0 {
 			continue
 		}
 		for _, src := range m.Src {
-			if w.kind(src) == plan.Mailbox {
+			if w.kind(&src) == plan.Mailbox {
 				a.awaits = append(a.awaits, w.mark(counter{packetCounter, 0, src.Sender, w.member}, pass+1))
 			}
 		}
 		for _, dst := range m.Dst {
-			if w.kind(dst) == plan.Mailbox {
+			if w.kind(&dst) == plan.Mailbox {
 				a.sets = append(a.sets, w.mark(counter{packetCounter, 0, w.member, dst.Member}, pass+1))
 			}
 		}

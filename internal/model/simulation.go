@@ -62,21 +62,21 @@ func newSimulation(program *plan.Program, l layout, members int, cold bool) (*si
 	return s, nil
 }
 
-func (s *simulation) kind(ref plan.Ref) plan.BufferKind { return s.program.Buffers[ref.Buffer].Kind }
+func (s *simulation) kind(ref *plan.Ref) plan.BufferKind { return s.program.Buffers[ref.Buffer].Kind }
 
 // readersOf counts the members on m's GPU that read a place when m does.
-func (s *simulation) readersOf(m plan.Member, ref plan.Ref) int {
+func (s *simulation) readersOf(m plan.Member, ref *plan.Ref) int {
 	if s.layout.sharing == 1 {
 		return 1
 	}
-	return s.readers[s.reads[memberRead{ref, m}]]
+	return s.readers[s.reads[memberRead{*ref, m}]]
 }
 
 // survey finds what a step's cost depends on beyond the step itself.
 func (s *simulation) survey() {
 	buffers := s.program.Buffers
 	touched, fencing := make([]int64, len(s.lanes)*len(buffers)), map[int]int{} // by member and buffer; by GPU
-	add := func(ref plan.Ref, bytes int64) { touched[int(ref.Member)*len(buffers)+int(ref.Buffer)] += bytes }
+	add := func(ref *plan.Ref, bytes int64) { touched[int(ref.Member)*len(buffers)+int(ref.Buffer)] += bytes }
 	for m, lanes := range s.lanes {
 		gpu := s.layout.gpu(plan.Member(m))
 		for _, lane := range lanes {
@@ -90,11 +90,12 @@ func (s *simulation) survey() {
 				case plan.Gemm:
 					touch(step, s.program.Type.Size(), add)
 				case plan.Move:
-					for ref := range step.Refs() {
-						add(ref, step.Bytes)
+					for i := range len(step.Src) + len(step.Dst) {
+						add(refAt(&step, i), step.Bytes)
 					}
-					for _, src := range step.Src {
-						if r := (read{src, gpu, ordinal}); s.layout.sharing > 1 {
+					if s.layout.sharing > 1 {
+						for _, src := range step.Src {
+							r := read{src, gpu, ordinal}
 							s.readers[r], s.reads[memberRead{src, plan.Member(m)}] = s.readers[r]+1, r
 						}
 					}

@@ -9,10 +9,15 @@ import (
 
 // transfer is one member's moves that run side by side.
 type transfer struct {
+	carrier
+	flows []flow
+}
+
+// carrier is the part of a transfer that falls to its member.
+type carrier struct {
 	member  plan.Member
 	engine  plan.Engine
 	busiest sliceLoad
-	flows   []flow
 
 	farRead, farPackets bool // it waits for data from across a link
 }
@@ -34,18 +39,21 @@ type flow struct {
 
 const hostMemory = -1
 
-func (s *simulation) transfer(m plan.Member, sliceCount int, moves []plan.Move, length func(plan.Move) int64) *transfer {
-	t := &transfer{member: m}
+// transfer returns the index of the work that moves do. A plan for many nodes has
+// thousands in a row that differ only in their offsets, and these share one price.
+func (w *writer) transfer(moves []plan.Move, length func(*plan.Move) int64) int {
+	t := transfer{carrier{member: w.member}, w.flows[:0]}
 	loads := make([]sliceLoad, 1) // of a lone move, the slice with the first tile does the most
 	if len(moves) > 1 {
-		loads = make([]sliceLoad, sliceCount)
+		loads = make([]sliceLoad, w.lane.Slices)
 	}
-	for _, move := range moves {
+	for i := range moves {
+		move := &moves[i]
 		if bytes := length(move); bytes > 0 {
 			t.engine = max(t.engine, move.Engine)
-			s.addFlows(t, move, float64(bytes))
+			w.addFlows(&t, move, float64(bytes))
 			if move.Engine != plan.CE {
-				s.addLoads(loads, int64(sliceCount), move, bytes)
+				w.addLoads(loads, int64(w.lane.Slices), move, bytes)
 			}
 		}
 	}
@@ -54,7 +62,14 @@ func (s *simulation) transfer(m plan.Member, sliceCount int, moves []plan.Move, 
 			t.busiest = load
 		}
 	}
-	return t
+	w.flows = t.flows
+	if n := len(w.works); n > 0 {
+		if last, ok := w.works[n-1].(*transfer); ok && last.carrier == t.carrier && slices.Equal(last.flows, t.flows) {
+			return n - 1
+		}
+	}
+	w.works = append(w.works, &transfer{t.carrier, slices.Clone(t.flows)})
+	return len(w.works) - 1
 }
 
 // refAt counts through a move's sources, and then its destinations.
@@ -65,11 +80,11 @@ func refAt(move *plan.Move, i int) *plan.Ref {
 	return &move.Dst[i-len(move.Src)]
 }
 
-func (s *simulation) addLoads(loads []sliceLoad, sliceCount int64, move plan.Move, bytes int64) {
+func (s *simulation) addLoads(loads []sliceLoad, sliceCount int64, move *plan.Move, bytes int64) {
 	var each sliceLoad // for one byte of the move
 	for i := range len(move.Src) + len(move.Dst) {
 		switch {
-		case s.kind(*refAt(&move, i)) == plan.Mailbox:
+		case s.kind(refAt(move, i)) == plan.Mailbox:
 			each.packets++
 		case i < len(move.Src):
 			each.read++
@@ -87,11 +102,11 @@ func (s *simulation) addLoads(loads []sliceLoad, sliceCount int64, move plan.Mov
 	}
 }
 
-func (s *simulation) addFlows(t *transfer, move plan.Move, bytes float64) {
+func (s *simulation) addFlows(t *transfer, move *plan.Move, bytes float64) {
 	own := s.layout.gpu(t.member)
 	for i := range len(move.Src) + len(move.Dst) {
-		ref := refAt(&move, i)
-		gpu, kind, size := s.layout.gpu(ref.Member), s.kind(*ref), bytes
+		ref := refAt(move, i)
+		gpu, kind, size := s.layout.gpu(ref.Member), s.kind(ref), bytes
 		if s.program.Staged && kind != plan.Data {
 			gpu = hostMemory
 		}
@@ -113,7 +128,7 @@ func (s *simulation) addFlows(t *transfer, move plan.Move, bytes float64) {
 		f.read += size
 		if t.farRead = t.farRead || gpu != own; kind == plan.Mailbox {
 			t.farPackets = t.farPackets || s.layout.gpu(ref.Sender) != own
-		} else if readers := s.readersOf(t.member, *ref); kind == plan.Data && readers > 1 {
+		} else if readers := s.readersOf(t.member, ref); kind == plan.Data && readers > 1 {
 			f.reread += size * (1 - 1/float64(readers))
 		}
 	}
