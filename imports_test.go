@@ -24,7 +24,7 @@ func layers() []layer {
 		{"ranks", "internal/world", "plans"},
 		{"interface", "internal/backend", "plans ranks report"},
 		{"backends", "cuda internal/host", "plans ranks report interface"},
-		{"bench", "bench", "plans ranks report interface operations"},
+		{"bench", "bench internal/rates", "plans ranks report interface operations"},
 		{"model", "internal/model", "plans report operations"},
 		{"results", "internal/results internal/nccllog internal/output internal/compare internal/page", "report"},
 		{"cli", "internal/cli", "plans ranks report interface operations backends bench model results"},

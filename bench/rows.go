@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"tsbench/internal/rates"
 	"tsbench/ops"
 	"tsbench/report"
 )
@@ -108,27 +109,14 @@ func (t *trial) row(e *entry) report.Row {
 	return row
 }
 
+// fillRates also sets the share of the machine's ceiling that a row reached.
 func (t *trial) fillRates(row *report.Row) {
-	// One rank has nothing to do in place, and a rate would only show the clock.
-	if *row.TimeUS <= 0 || t.c.FlagOnly || t.c.Members == 1 && t.c.InPlace {
+	if !rates.Fill(row, t.c.Op, t.c.Case) || t.ceiling == 0 || !t.exceedsCache(t.c) {
 		return
 	}
-	rate := func(bytes float64) float64 { return bytes / (*row.TimeUS / 1e6) }
-	if product := t.c.Op.Product; product != nil {
-		if row.TFLOPS = new(rate(product.FLOPs(t.c.Case)/float64(t.c.Members)) / 1e12); t.c.Bytes == 0 {
-			return
-		}
+	bytes := t.c.Op.BusBytes(t.c.Case)
+	if !t.onLinks() {
+		bytes = float64(t.c.Op.Traffic(t.c.Case)) * float64(t.groups())
 	}
-	bus := rate(t.c.Op.BusBytes(t.c.Case))
-	row.AlgBWGBs = new(rate(float64(t.c.Bytes)) / 1e9)
-	if t.c.Members > 1 && bus > 0 {
-		row.BusBWGBs = new(bus / 1e9)
-	}
-	switch {
-	case t.ceiling == 0 || !t.exceedsCache(t.c):
-	case t.onLinks():
-		row.LimitPct = new(100 * bus / t.ceiling)
-	default:
-		row.LimitPct = new(100 * rate(float64(t.c.Op.Traffic(t.c.Case))*float64(t.groups())) / t.ceiling)
-	}
+	row.LimitPct = new(100 * (bytes / (*row.TimeUS / 1e6)) / t.ceiling)
 }

@@ -9,6 +9,7 @@ import (
 	"tsbench/bench"
 	"tsbench/internal/model"
 	"tsbench/internal/profile"
+	"tsbench/internal/rates"
 	"tsbench/internal/sheet/display"
 	"tsbench/ops"
 	"tsbench/report"
@@ -93,14 +94,10 @@ func (f forecast) row(c bench.Case, algo bench.Algo) report.Row {
 		row.Chosen = prediction.Algo
 	}
 	row.LimitedBy, row.Note = prediction.Limit.String(), prediction.Method
-	if c.Op.Product != nil {
-		f.fillProduct(&row, q)
+	if c.Op.Product != nil && !c.Op.Product.Alone {
+		f.fillOverlap(&row, q)
 	}
-	if c.Bytes > 0 && !c.FlagOnly && (c.Members > 1 || !c.InPlace) {
-		row.AlgBWGBs = new(float64(c.Bytes) / prediction.TimeUS / 1e3)
-	}
-	if c.Members > 1 && row.AlgBWGBs != nil {
-		row.BusBWGBs = new(*row.AlgBWGBs * c.Op.BusFactor(c.Members))
+	if rates.Fill(&row, c.Op, c.Case) && row.BusBWGBs != nil {
 		if why := model.AboveLineRate(f.machine, q, *row.BusBWGBs); why != "" {
 			f.env.note(why)
 		}
@@ -108,10 +105,7 @@ func (f forecast) row(c bench.Case, algo bench.Algo) report.Row {
 	return row
 }
 
-func (f forecast) fillProduct(row *report.Row, q model.Question) {
-	if row.TFLOPS = new(q.Op.Product.FLOPs(q.Case) / float64(q.Members) / *row.TimeUS / 1e6); q.Op.Product.Alone {
-		return
-	}
+func (f forecast) fillOverlap(row *report.Row, q model.Question) {
 	parts, err := model.PredictParts(f.machine, q)
 	if err != nil {
 		row.Note = err.Error()
