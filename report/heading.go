@@ -73,7 +73,7 @@ func ceilingText(m Machine) string {
 // answer wins nothing.
 func timed(r Row) bool {
 	trusted := r.Status == StatusOK || r.Status == StatusUnchecked || r.Status == StatusPredicted
-	return trusted && display.Finite(r.TimeUS) && *r.TimeUS > 0
+	return trusted && display.Positive(r.TimeUS)
 }
 
 // workOf is r's case without the algorithm and its tuning values. Rows with

@@ -133,14 +133,8 @@ func (env *environment) benchmark(ctx context.Context, q *request) error {
 	if err := q.machine.needs.unmet(b); err != nil {
 		return fmt.Errorf("--require: %w", err)
 	}
-	out := &stragglers{Writer: sink, note: env.note, late: map[string]int{}}
-	if len(q.placements) > 1 {
-		out.Writer = &placementPairs{Writer: sink}
-	}
-	out.Writer, expect.cases = expectingWriter{out.Writer, expect}, cases
-	if q.perRank {
-		out.perRank = env.stdout
-	}
+	expect.cases = cases
+	out := env.watchStragglers(expectingWriter{q.paired(sink), expect}, q.perRank)
 	if nodes != nil {
 		return exit.Worst(nodes.run(ctx, env, *q, b, run, out), out.Close(), expect.verdict())
 	}
@@ -207,6 +201,14 @@ type placementPairs struct {
 	report.Writer
 	run  report.Run
 	held []report.Row
+}
+
+// paired returns out itself unless q runs both placements.
+func (q *request) paired(out report.Writer) report.Writer {
+	if len(q.placements) > 1 {
+		return &placementPairs{Writer: out}
+	}
+	return out
 }
 
 func (p *placementPairs) Write(run report.Run, rows []report.Row) error {

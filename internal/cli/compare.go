@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -13,13 +11,13 @@ import (
 	"tsbench/internal/compare"
 	"tsbench/internal/exit"
 	"tsbench/internal/output"
-	"tsbench/internal/results"
 	"tsbench/internal/sheet/display"
-	"tsbench/report"
 )
 
-// mostThreshold is far above any useful percentage, and catches a stray size.
-const mostThreshold = 10000
+func (r *reader) threshold(text string) float64 {
+	const most = 10000 // far above any useful percentage, to catch a stray size
+	return r.percent("--threshold", text, most, compare.DefaultThreshold)
+}
 
 type compareFlags struct {
 	threshold, run, since        string
@@ -60,10 +58,7 @@ func (f *compareFlags) compare(ctx context.Context, env *environment, paths []st
 			display.Plural(len(paths), "path"))
 	}
 	var r reader
-	opt := compare.Options{Threshold: compare.DefaultThreshold, AcrossHosts: f.acrossHosts, Since: f.since, Predicted: f.predicted}
-	if f.threshold != "" {
-		opt.Threshold = r.decimal("--threshold", cmp.Or(strings.TrimSuffix(f.threshold, "%"), "%"), mostThreshold)
-	}
+	opt := compare.Options{Threshold: r.threshold(f.threshold), AcrossHosts: f.acrossHosts, Since: f.since, Predicted: f.predicted}
 	views := f.views(&r)
 	if r.err != nil {
 		return r.err
@@ -86,7 +81,7 @@ func (f *compareFlags) compare(ctx context.Context, env *environment, paths []st
 	}
 	var errs []error
 	for _, v := range views {
-		errs = append(errs, v.write(env, result))
+		errs = append(errs, env.save(v.path, func() ([]byte, error) { return v.render(result) }))
 	}
 	return exit.Worst(errors.Join(errs...), result.Err())
 }
@@ -141,30 +136,6 @@ func checkVerdictFiles(env *environment, views []verdictView, inputs []string) e
 		if err := output.Probe(v.path); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// holdsResults guards the nights in a folder, and any other run named by mistake.
-func holdsResults(path string) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	_, err := results.Scan(func(*report.Row) {}, path)
-	return err == nil
-}
-
-func (v verdictView) write(env *environment, result *compare.Result) error {
-	data, err := v.render(result)
-	name := v.path
-	if err == nil && v.path == "-" {
-		name = "standard output"
-		_, err = env.stdout.Write(data)
-	} else if err == nil {
-		err = output.Replace(v.path, data)
-	}
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", name, err)
 	}
 	return nil
 }

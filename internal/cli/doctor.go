@@ -65,10 +65,10 @@ func (env *environment) doctor(ctx context.Context, f doctorFlags) error {
 		_, text = fmt.Fprint(env.stdout, found.Text())
 	}
 	if f.json != "" {
-		data = env.saveDoctor(f.json, found.JSON)
+		data = env.save(f.json, found.JSON)
 	}
 	if f.profile != "" {
-		described = env.saveDoctor(f.profile, func() ([]byte, error) { return env.profileOf(found, topology) })
+		described = env.save(f.profile, func() ([]byte, error) { return env.profileOf(found, topology) })
 	}
 	return errors.Join(found.Err(), text, data, described)
 }
@@ -76,7 +76,7 @@ func (env *environment) doctor(ctx context.Context, f doctorFlags) error {
 // prepare fills in the paths and tries them, and reads the topology if there is one.
 func (f *doctorFlags) prepare(env *environment) (*profile.Topology, error) {
 	id := newRun("").ID
-	f.json, f.profile = fillPath(f.json, host.Name(), id), fillPath(f.profile, host.Name(), id)
+	f.json, f.profile = output.FillPath(f.json, host.Name(), id), output.FillPath(f.profile, host.Name(), id)
 	switch {
 	case f.topo != "" && f.profile == "":
 		return nil, exit.Usagef("--topo %s serves only a profile: add --profile FILE, or leave it out", f.topo)
@@ -85,7 +85,7 @@ func (f *doctorFlags) prepare(env *environment) (*profile.Topology, error) {
 	}
 	for _, path := range []string{f.json, f.profile} {
 		switch {
-		case !isPath(path):
+		case !output.IsFile(path):
 		case holdsResults(path):
 			return nil, exit.Usagef("%s holds results, which would be lost: give another name", path)
 		case output.IsStream(path, env.stdout):
@@ -111,19 +111,4 @@ func (env *environment) profileOf(found *doctor.Report, topology *profile.Topolo
 		env.note(note)
 	}
 	return p.YAML(), nil
-}
-
-func (env *environment) saveDoctor(path string, render func() ([]byte, error)) error {
-	data, err := render()
-	if path == "-" {
-		if path = "standard output"; err == nil {
-			_, err = env.stdout.Write(data)
-		}
-	} else if err == nil {
-		err = output.Replace(path, data)
-	}
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return nil
 }

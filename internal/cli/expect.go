@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -63,10 +62,8 @@ func (env *environment) expectation(f expectFlags) (*expectation, error) {
 	r := &reader{}
 	e := &expectation{flags: f, note: env.note, machines: map[string]*profile.Profile{}, answers: map[expectedCase]answer{},
 		machine: func(device string) (*profile.Profile, error) { return env.profileFor(f.profileFlags, device) }}
-	if f.least != "" {
-		if e.least = r.decimal("--min-expected", cmp.Or(strings.TrimSuffix(f.least, "%"), "%"), 1000); e.least <= 1 {
-			r.failf("--min-expected %s would pass any row: it is in percent, such as 80", f.least)
-		}
+	if e.least = r.percent("--min-expected", f.least, 1000, 0); f.least != "" && e.least <= 1 {
+		r.failf("--min-expected %s would pass any row: it is in percent, such as 80", f.least)
 	}
 	if f.machine == "none" && f.least+f.topo != "" {
 		r.failf("--machine none expects nothing, so it has no use for --min-expected or --topo: leave one out")

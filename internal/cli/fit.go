@@ -59,7 +59,7 @@ func (env *environment) fit(ctx context.Context, paths []string, f fitFlags) err
 	if err := cmp.Or(r.err, refuseOverwrite(append([]string{f.topo}, paths...), f.path)); err != nil {
 		return err
 	}
-	if f.path != "" && f.path != "-" {
+	if output.IsFile(f.path) {
 		if err := output.Probe(f.path); err != nil {
 			return err
 		}

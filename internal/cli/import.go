@@ -78,7 +78,7 @@ func (env *environment) importLogs(ctx context.Context, paths []string, f import
 		if summary := expectedSummary(run.Rows); summary != "" {
 			env.note(summary)
 		}
-		if opts.Append && known.has(fillPath(opts.CSV, run.Machine.Host, run.ID), run.ID) {
+		if opts.Append && known.has(output.FillPath(opts.CSV, run.Machine.Host, run.ID), run.ID) {
 			env.note(fmt.Sprintf("%s already has run %s, so it is not added again", opts.CSV, run.ID))
 		} else if err = out.csv.write(run.Run, run.Rows); err == nil {
 			added, rows = added+1, rows+len(run.Rows)

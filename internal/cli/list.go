@@ -36,7 +36,7 @@ func defaultShape(op *ops.Op) string {
 	return fmt.Sprintf(" (default %d x %d)", op.M, op.N)
 }
 
-func spaced[T fmt.Stringer](values []T) string { return strings.Trim(fmt.Sprint(values), "[]") }
+func spaced[T any](values []T) string { return strings.Trim(fmt.Sprint(values), "[]") }
 
 func algorithmLines(op *ops.Op) string {
 	const form = "  %-9s %s"

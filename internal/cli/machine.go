@@ -154,5 +154,9 @@ func (m machineRequest) params(b backend.Backend) []string {
 	if !ok || m.Devices == nil || len(m.Devices) == gpus.Visible() && slices.IsSorted(m.Devices) {
 		return nil
 	}
-	return []string{"devices=" + strings.ReplaceAll(strings.Trim(fmt.Sprint(m.Devices), "[]"), " ", ",")}
+	return []string{m.devicesParam()}
+}
+
+func (m machineRequest) devicesParam() string {
+	return "devices=" + strings.ReplaceAll(spaced(m.Devices), " ", ",")
 }

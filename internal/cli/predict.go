@@ -189,9 +189,6 @@ func (env *environment) predict(ctx context.Context, op *ops.Op, f predictFlags)
 	if err != nil {
 		return err
 	}
-	var out report.Writer = sink
-	if len(q.placements) > 1 {
-		out = &placementPairs{Writer: sink}
-	}
+	out := q.paired(sink)
 	return exit.Worst(forecast{env, p, at, q.config, run}.write(ctx, cases, out), out.Close())
 }

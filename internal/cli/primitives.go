@@ -33,7 +33,7 @@ func (f *benchmarkFlags) primitiveFlags(op *ops.Op) []cli.Flag {
 		l.text(&f.last, "the last `SIZE`", last, "e", "maxbytes")
 		l.text(&f.factor, "the `FACTOR` between sizes", "2", "f", "stepfactor")
 		l.text(&f.step, "or the step between them, a `SIZE`", "", "i", "stepbytes")
-		l.text(&own.scope, "who issues a transfer, a list of `SCOPES` or all: "+strings.Trim(fmt.Sprint(p.Scopes), "[]"), "block", "scope")
+		l.text(&own.scope, "who issues a transfer, a list of `SCOPES` or all: "+spaced(p.Scopes), "block", "scope")
 		l.text(&own.blocks, "share it among `N` blocks, or all; a list sweeps", defaultBlocks(p), "blocks")
 	} else if p.Paired {
 		l.text(&own.bits, "the flag has so many `BITS`: 64, 32, or both", "64", "bits")
@@ -91,7 +91,7 @@ func words[T ~string](r *reader, flag, text string, all ...T) []T {
 	}
 	return names(r, flag, text, all, func(word string) (T, error) {
 		if !slices.Contains(all, T(strings.ToLower(word))) {
-			return "", fmt.Errorf("%q is unknown; choose from %s", word, strings.Trim(fmt.Sprint(all), "[]"))
+			return "", fmt.Errorf("%q is unknown; choose from %s", word, spaced(all))
 		}
 		return T(strings.ToLower(word)), nil
 	})

@@ -49,10 +49,7 @@ Examples:
 // --min-expected sets a bound.
 func (env *environment) report(ctx context.Context, paths []string, f reportFlags) error {
 	r := &reader{}
-	opt := compare.Options{Threshold: compare.DefaultThreshold, AcrossHosts: f.acrossHosts}
-	if f.threshold != "" {
-		opt.Threshold = r.decimal("--threshold", cmp.Or(strings.TrimSuffix(f.threshold, "%"), "%"), mostThreshold)
-	}
+	opt := compare.Options{Threshold: r.threshold(f.threshold), AcrossHosts: f.acrossHosts}
 	target := cmp.Or(f.path, "report.html")
 	if len(paths) == 0 {
 		r.failf("report needs results: name a CSV, a JSON, a log or a folder of them")

@@ -24,7 +24,7 @@ func (env *environment) listJobs(jobs []*job) error {
 		}
 		var placed []string
 		if j.machine.Devices != nil {
-			placed = []string{"devices=" + strings.ReplaceAll(spacedInts(j.machine.Devices), " ", ",")}
+			placed = []string{j.machine.devicesParam()}
 		}
 		var err error
 		if j.work, err = j.casesFor(j.ranks, placed...); err != nil {
@@ -47,8 +47,6 @@ func (env *environment) listJobs(jobs []*job) error {
 	return table.Flush()
 }
 
-func spacedInts(numbers []int) string { return strings.Trim(fmt.Sprint(numbers), "[]") }
-
 func (j *job) listing(c bench.Case) string {
 	id := c.Identity(bench.Algo{}, j.ranks)
 	size, place := display.Size(c.Bytes), ""
@@ -62,7 +60,7 @@ func (j *job) listing(c bench.Case) string {
 	}
 	var algos []string
 	for _, algo := range c.Algos {
-		algos = append(algos, variantOf(algo))
+		algos = append(algos, algo.Variant())
 	}
 	return fmt.Sprintf("%d\t%s\t%s\t%s\t%d\t%s", j.line, id.Op, size, display.Join(" ", id.DType, id.RedOp, place, id.Params), j.ranks,
 		display.Join(" ", strings.Join(algos, ", "), j.requires.remark("requires"), j.when.remark("when")))

@@ -5,7 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"tsbench/internal/exit"
 	"tsbench/internal/host"
 	"tsbench/internal/output"
 	"tsbench/report"
@@ -25,10 +24,10 @@ func openOutputs(opts output.Options, host string, first report.Run) (*outputs, 
 		return nil, err
 	}
 	o := &outputs{}
-	if isPath(opts.CSV) {
+	if output.IsFile(opts.CSV) {
 		o.csv.opts, opts.CSV, opts.Append = output.Options{CSV: opts.CSV, Append: opts.Append}, "", false
 	}
-	if isPath(opts.JSON) {
+	if output.IsFile(opts.JSON) {
 		o.json.opts, opts.JSON = output.Options{JSON: opts.JSON}, ""
 	}
 	var err error
@@ -39,19 +38,14 @@ func openOutputs(opts output.Options, host string, first report.Run) (*outputs, 
 // suiteOutputs names files after this host, as a benchmark does, since a job's list of
 // nodes can be too long for a name.
 func (env *environment) suiteOutputs(opts output.Options, perRank bool, first report.Run) (*outputs, error) {
-	opts.CSV, opts.JSON = fillPath(opts.CSV, host.Name(), "{run_id}"), fillPath(opts.JSON, host.Name(), "{run_id}")
+	opts.CSV, opts.JSON = output.FillPath(opts.CSV, host.Name(), "{run_id}"), output.FillPath(opts.JSON, host.Name(), "{run_id}")
 	o, err := openOutputs(opts, host.Name(), first)
 	if err != nil {
 		return nil, err
 	}
-	screen := &stragglers{Writer: o.screen, note: env.note, late: map[string]int{}}
-	if o.screen = screen; perRank {
-		screen.perRank = env.stdout
-	}
+	o.screen = env.watchStragglers(o.screen, perRank)
 	return o, nil
 }
-
-func isPath(name string) bool { return name != "" && name != "-" }
 
 func (o *outputs) Write(run report.Run, rows []report.Row) error {
 	if o.expect != nil {
@@ -73,7 +67,7 @@ func (f *fileOutput) write(run report.Run, rows []report.Row) error {
 	if pattern == "" {
 		return nil
 	}
-	path := fillPath(pattern, run.Machine.Host, run.ID)
+	path := output.FillPath(pattern, run.Machine.Host, run.ID)
 	if f.sinks[path] == nil {
 		if f.sinks == nil || strings.Contains(pattern, "{run_id}") { // the last run's file is finished
 			if err := f.close(); err != nil {
@@ -96,21 +90,4 @@ func (f *fileOutput) close() (err error) {
 		err = errors.Join(err, sink.Close())
 	}
 	return err
-}
-
-// fillPath returns the file that output.Open writes for a path.
-func fillPath(path, host, runID string) string {
-	return strings.NewReplacer("{host}", strings.ReplaceAll(host, "/", "_"), "{run_id}", strings.ReplaceAll(runID, "/", "_")).Replace(path)
-}
-
-// refuseOverwrite refuses an output that is also an input.
-func refuseOverwrite(inputs []string, targets ...string) error {
-	for _, target := range targets {
-		for _, input := range inputs {
-			if isPath(target) && output.SamePlace(input, target) {
-				return exit.Usagef("%s is both read and written: give the output another name", target)
-			}
-		}
-	}
-	return nil
 }

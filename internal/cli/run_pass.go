@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"tsbench/bench"
@@ -140,7 +139,7 @@ func (p *pass) settle(j *job, status report.Status, reason error) error {
 		var rows []report.Row
 		for _, algo := range c.Algos {
 			if !algo.Optional {
-				row.Case, row.Variant = c.Identity(algo, j.ranks), variantOf(algo)
+				row.Case, row.Variant = c.Identity(algo, j.ranks), algo.Variant()
 				rows = append(rows, row)
 			}
 		}
@@ -149,10 +148,6 @@ func (p *pass) settle(j *job, status report.Status, reason error) error {
 		}
 	}
 	return nil
-}
-
-func variantOf(algo bench.Algo) string {
-	return strings.Join(append([]string{algo.Name}, slices.Sorted(slices.Values(algo.Params))...), " ")
 }
 
 // verdict is the error that the pass calls for. Skipped rows count only once it

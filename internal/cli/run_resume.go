@@ -29,13 +29,13 @@ func (env *environment) findSaved(opts *output.Options) (*savedRun, error) {
 	var files [2][]results.Run
 	var paths []string
 	for i, path := range []string{opts.CSV, opts.JSON} {
-		if !isPath(path) {
+		if !output.IsFile(path) {
 			continue
 		}
 		if strings.Contains(path, "{run_id}") {
 			return nil, exit.Usagef("--resume cannot tell which run %s means: give the file's real name", path)
 		}
-		path = fillPath(path, host.Name(), "")
+		path = output.FillPath(path, host.Name(), "")
 		paths = append(paths, path)
 		switch info, err := os.Stat(path); {
 		case errors.Is(err, fs.ErrNotExist), err == nil && info.Mode().IsRegular() && info.Size() == 0:
@@ -50,7 +50,7 @@ func (env *environment) findSaved(opts *output.Options) (*savedRun, error) {
 		files[i] = set.Runs
 	}
 	runs := files[1]
-	if opts.Append = opts.Append || isPath(opts.CSV); isPath(opts.CSV) {
+	if opts.Append = opts.Append || output.IsFile(opts.CSV); output.IsFile(opts.CSV) {
 		runs = files[0]
 	}
 	switch {

@@ -21,6 +21,14 @@ type stragglers struct {
 	late     map[string]int // rows, by rank and host
 }
 
+func (env *environment) watchStragglers(out report.Writer, perRank bool) *stragglers {
+	s := &stragglers{Writer: out, note: env.note, late: map[string]int{}}
+	if perRank {
+		s.perRank = env.stdout
+	}
+	return s
+}
+
 func (s *stragglers) Write(run report.Run, rows []report.Row) error {
 	for _, row := range rows {
 		if s.perRank != nil {

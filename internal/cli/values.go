@@ -78,6 +78,14 @@ func (r *reader) decimal(flag, text string, most float64) float64 {
 	return v
 }
 
+// percent reads a number from 0 to most, with or without its sign. Empty text gives byDefault.
+func (r *reader) percent(flag, text string, most, byDefault float64) float64 {
+	if text == "" {
+		return byDefault
+	}
+	return r.decimal(flag, cmp.Or(strings.TrimSuffix(text, "%"), "%"), most)
+}
+
 // duration takes a bare number for seconds.
 func (r *reader) duration(flag, text string, byDefault time.Duration) time.Duration {
 	if text == "" {

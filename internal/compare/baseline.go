@@ -107,15 +107,13 @@ func (b *baseline) inOrder(runs []results.Run) {
 
 // timed reports whether a row has a time to trust. A wrong answer has none.
 func timed(r *report.Row) bool {
-	return !failed(r) && r.Status != report.StatusSkipped && positive(r.TimeUS)
+	return !failed(r) && r.Status != report.StatusSkipped && display.Positive(r.TimeUS)
 }
 
 func failed(r *report.Row) bool {
 	return r.Status == report.StatusWrong || r.Status == report.StatusTimeout || r.Status == report.StatusError ||
 		r.Wrong != nil && *r.Wrong > 0
 }
-
-func positive(v *float64) bool { return display.Finite(v) && *v > 0 }
 
 // pointOf takes the samples' range where they are too few for an interval.
 func pointOf(r *report.Row, s *setup) point {
@@ -124,7 +122,7 @@ func pointOf(r *report.Row, s *setup) point {
 	if low == nil && high == nil && r.Samples > 1 {
 		low, high = r.MinUS, r.MaxUS
 	}
-	if !positive(low) || !positive(high) || *low > *high {
+	if !display.Positive(low) || !display.Positive(high) || *low > *high {
 		return p
 	}
 	p.below, p.above = math.Log(p.us / *low), math.Log(*high/p.us)

@@ -18,7 +18,7 @@ import (
 // Measured reports whether a row holds a time that says something about a GPU.
 func Measured(row *report.Row) bool {
 	return (row.Status == report.StatusOK || row.Status == report.StatusUnchecked) &&
-		(row.Placement == "gpus" || row.Placement == "shared-gpu") && display.Finite(row.TimeUS) && *row.TimeUS > 0
+		(row.Placement == "gpus" || row.Placement == "shared-gpu") && display.Positive(row.TimeUS)
 }
 
 // QuestionOf returns what a row measured. gpus is how many GPUs a run on shared ones

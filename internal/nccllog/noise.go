@@ -5,7 +5,8 @@ import (
 	"encoding/binary"
 	"regexp"
 	"strings"
-	"unicode/utf16"
+
+	"tsbench/internal/sheet"
 )
 
 var (
@@ -28,9 +29,9 @@ func decode(data []byte) string {
 	var text string
 	switch {
 	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		text = fromUTF16(data, binary.LittleEndian)
+		text = sheet.FromUTF16(data, binary.LittleEndian)
 	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		text = fromUTF16(data, binary.BigEndian)
+		text = sheet.FromUTF16(data, binary.BigEndian)
 	default:
 		text = strings.ToValidUTF8(string(data), "\ufffd")
 	}
@@ -41,14 +42,6 @@ func decode(data []byte) string {
 		text = terminalCodes.ReplaceAllString(text, "")
 	}
 	return text
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 // A piece is the part of a line that one process wrote.

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync"
 
 	"tsbench/internal/exit"
@@ -42,21 +41,19 @@ func Open(opts Options, host, runID string) (*Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	fill := strings.NewReplacer(
-		"{host}", strings.ReplaceAll(host, "/", "_"), "{run_id}", strings.ReplaceAll(runID, "/", "_"))
-	csvPath, jsonPath := fill.Replace(opts.CSV), fill.Replace(opts.JSON)
+	csvPath, jsonPath := FillPath(opts.CSV, host, runID), FillPath(opts.JSON, host, runID)
 	if err := checkDistinct(csvPath, jsonPath, opts.Stdout); err != nil {
 		return nil, err
 	}
 	sink := &Sink{}
-	if isFile(csvPath) {
+	if IsFile(csvPath) {
 		file, err := newCSVFile(csvPath, opts.Append)
 		if err != nil {
 			return nil, err
 		}
 		sink.outputs = append(sink.outputs, &guarded{name: csvPath, writer: file})
 	}
-	if isFile(jsonPath) {
+	if IsFile(jsonPath) {
 		file, err := newJSONFile(jsonPath)
 		if err != nil {
 			return nil, err
@@ -66,8 +63,6 @@ func Open(opts Options, host, runID string) (*Sink, error) {
 	sink.outputs = append(sink.outputs, &guarded{name: "standard output", writer: screen})
 	return sink, nil
 }
-
-func isFile(path string) bool { return path != "" && path != "-" }
 
 // screenWriter checks the flags against each other, and picks stdout's writer.
 func screenWriter(opts Options) (report.Writer, error) {
@@ -87,7 +82,7 @@ func screenWriter(opts Options) (report.Writer, error) {
 	}
 	var taken string // the flag that replaces the table
 	switch {
-	case opts.Append && !isFile(opts.CSV):
+	case opts.Append && !IsFile(opts.CSV):
 		return nil, exit.Usagef("--append has no file to add to: give --csv FILE")
 	case opts.CSV == "-" && opts.JSON == "-":
 		return nil, exit.Usagef("--csv - and --json - both write to standard output: give one of them a file")

@@ -8,17 +8,26 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"tsbench/internal/exit"
 )
 
+// IsFile reports whether an output was asked for, and is not "-" for standard output.
+func IsFile(path string) bool { return path != "" && path != "-" }
+
+// FillPath replaces {host} and {run_id}.
+func FillPath(path, host, runID string) string {
+	return strings.NewReplacer("{host}", strings.ReplaceAll(host, "/", "_"), "{run_id}", strings.ReplaceAll(runID, "/", "_")).Replace(path)
+}
+
 // checkDistinct refuses two outputs that would end up in one place.
 func checkDistinct(csvPath, jsonPath string, stdout io.Writer) error {
-	if isFile(csvPath) && isFile(jsonPath) && SamePlace(csvPath, jsonPath) {
+	if IsFile(csvPath) && IsFile(jsonPath) && SamePlace(csvPath, jsonPath) {
 		return exit.Usagef("--csv %s and --json %s are the same file: give each its own", csvPath, jsonPath)
 	}
 	for _, path := range []string{csvPath, jsonPath} {
-		if isFile(path) && IsStream(path, stdout) {
+		if IsFile(path) && IsStream(path, stdout) {
 			return exit.Usagef("%s is also standard output: give another file, or - to replace the table", path)
 		}
 	}

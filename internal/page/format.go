@@ -3,21 +3,17 @@ package page
 import (
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
-
-func finite(v *float64) bool { return v != nil && !math.IsNaN(*v) && !math.IsInf(*v, 0) }
-
-func positive(v *float64) bool { return finite(v) && *v > 0 }
 
 // figure shows four significant digits, or all that precede the point.
 func figure(v *float64) string {
 	switch {
-	case !finite(v):
+	case !display.Finite(v):
 		return ""
 	case math.Abs(*v) >= 999.95:
 		return fmt.Sprintf("%.0f", *v)
@@ -26,7 +22,7 @@ func figure(v *float64) string {
 }
 
 func percent(v *float64) string {
-	if !finite(v) {
+	if !display.Finite(v) {
 		return ""
 	}
 	return fmt.Sprintf("%+.1f%%", *v)
@@ -45,17 +41,11 @@ func sizeText(bytes int64) string {
 }
 
 func shapeText(c report.Case) string {
-	var dims []string
-	for _, d := range []int64{c.M, c.N, c.K} {
-		if d != 0 {
-			dims = append(dims, strconv.FormatInt(d, 10))
-		}
-	}
-	return strings.Join(dims, "×")
+	return strings.ReplaceAll(display.Shape(c.M, c.N, c.K), "x", "×")
 }
 
 // extent is a case's size, with its shape if it has one.
-func extent(c report.Case) string { return join(", ", shapeText(c), sizeText(c.SizeBytes)) }
+func extent(c report.Case) string { return display.Join(", ", shapeText(c), sizeText(c.SizeBytes)) }
 
 func caseText(c report.Case) string {
 	var place, nodes string
@@ -63,17 +53,10 @@ func caseText(c report.Case) string {
 		place = "in place"
 	}
 	if c.Nodes > 1 {
-		nodes = "on " + count(c.Nodes, "node")
+		nodes = "on " + display.Plural(c.Nodes, "node")
 	}
-	return join(", ", join(" ", c.Op, c.Algo, c.Params), extent(c), join(" ", c.DType, c.RedOp), place,
-		join(" ", count(c.Ranks, "rank"), nodes))
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
+	return display.Join(", ", display.Join(" ", c.Op, c.Algo, c.Params), extent(c), display.Join(" ", c.DType, c.RedOp), place,
+		display.Join(" ", display.Plural(c.Ranks, "rank"), nodes))
 }
 
 func date(t time.Time) string {
@@ -83,20 +66,9 @@ func date(t time.Time) string {
 	return t.UTC().Format("2006-01-02 15:04")
 }
 
-// join joins the parts that are not empty.
-func join(separator string, parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, separator)
-}
-
 // share is part as a percentage of whole, for the width of a bar.
 func share(part *float64, whole float64) float64 {
-	if !positive(part) || whole <= 0 {
+	if !display.Positive(part) || whole <= 0 {
 		return 0
 	}
 	return math.Round(1000*min(*part/whole, 1)) / 10

@@ -3,8 +3,8 @@ package page
 import (
 	"cmp"
 	"slices"
-	"strings"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
 
@@ -55,7 +55,7 @@ func groupsOf(runs [][]report.Row) []*group {
 				g = &group{setting: s}
 				bySetting[s], groups = g, append(groups, g)
 			}
-			key := trackKey{g, r.Case, r.Clock, injected(r)}
+			key := trackKey{g, r.Case, r.Clock, r.Injected()}
 			t := byKey[key]
 			if t == nil {
 				t = &track{}
@@ -80,11 +80,11 @@ func (g *group) arrange() {
 	}
 	for _, t := range g.tracks {
 		r := t.latest()
-		t.name = join(" ", r.Algo, r.Params)
+		t.name = display.Join(" ", r.Algo, r.Params)
 		if len(clocks) > 1 && r.Clock != "" {
 			t.name += " (" + r.Clock + " clock)"
 		}
-		if injected(r) {
+		if r.Injected() {
 			t.name += " (injected)"
 		}
 	}
@@ -99,7 +99,7 @@ func (g *group) arrange() {
 func timed(r *report.Row) bool {
 	switch r.Status {
 	case report.StatusOK, report.StatusUnchecked, report.StatusPredicted:
-		return positive(r.TimeUS) && r.Placement != "time-sliced"
+		return display.Positive(r.TimeUS) && r.Placement != "time-sliced"
 	}
 	return false
 }
@@ -108,14 +108,12 @@ func failed(r *report.Row) bool {
 	return r.Status == report.StatusWrong || r.Status == report.StatusTimeout || r.Status == report.StatusError
 }
 
-func injected(r *report.Row) bool { return strings.HasPrefix(r.Note, "injected ") }
-
 // A heading introduces a group.
 type heading struct{ Title, Where, Meaning string }
 
 func (s setting) heading() heading {
 	work := report.Case{Op: s.op, DType: s.dtype, RedOp: s.redop, InPlace: s.inPlace, Ranks: s.ranks, Nodes: s.nodes}
-	h := heading{Title: caseText(work), Where: join(" · ", s.host, s.device, s.placement)}
+	h := heading{Title: caseText(work), Where: display.Join(" · ", s.host, s.device, s.placement)}
 	switch s.placement {
 	case "shared-gpu":
 		h.Meaning = "Ranks share a GPU: this measures its memory, not a link."

@@ -4,6 +4,7 @@ import (
 	_ "embed" // the heat maps' template and styles
 	"math"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
 
@@ -62,7 +63,7 @@ func pairsOf(g *group, s section, machines map[string]report.Machine) pairSectio
 func shade(m report.PairMatrix) (lines []heatLine) {
 	speed := func(c report.PairCell) float64 {
 		switch {
-		case !positive(c.Value):
+		case !display.Positive(c.Value):
 			return 0
 		case m.Latency:
 			return 1 / *c.Value

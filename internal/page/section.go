@@ -3,6 +3,7 @@ package page
 import (
 	"slices"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
 
@@ -68,7 +69,7 @@ func sectionOf(g *group) section {
 			longest[l.Extent] = max(longest[l.Extent], *r.TimeUS)
 		}
 		s.Lines, s.FLOPs = append(s.Lines, l), s.FLOPs || r.TFLOPS != nil
-		s.Expected = s.Expected || l.Timed && positive(r.ExpectedUS)
+		s.Expected = s.Expected || l.Timed && display.Positive(r.ExpectedUS)
 	}
 	for i, l := range s.Lines {
 		if l.Timed {
@@ -105,7 +106,7 @@ func curvesOf(lines []line) []chart {
 	if tied {
 		// Shapes of one size differ in their rows' length, so that names a curve.
 		for i, l := range lines {
-			lines[i].Name = join(" ×", l.Name, shapeText(report.Case{N: l.N, K: l.K}))
+			lines[i].Name = display.Join(" ×", l.Name, shapeText(report.Case{N: l.N, K: l.K}))
 		}
 	}
 	title, bandwidth := "algbw, GB/s", func(l line) *float64 { return l.AlgBWGBs }
@@ -123,7 +124,7 @@ func curvesOf(lines []line) []chart {
 // withExpected follows each line that has an expected time with a line of that time.
 func withExpected(lines []line) (all []line) {
 	for _, l := range lines {
-		if all = append(all, l); !l.Timed || !positive(l.ExpectedUS) {
+		if all = append(all, l); !l.Timed || !display.Positive(l.ExpectedUS) {
 			continue
 		}
 		scaled := func(rate *float64) *float64 {
@@ -152,13 +153,13 @@ func bySize(c chart, lines []line, value func(line) *float64) chart {
 		if _, ok := index[l.Name]; !ok {
 			index[l.Name], c.Series = len(c.Series), append(c.Series, series{Name: l.Name, Y: make([]*float64, len(c.X))})
 		}
-		if s := &c.Series[index[l.Name]]; l.Timed && positive(value(l)) {
+		if s := &c.Series[index[l.Name]]; l.Timed && display.Positive(value(l)) {
 			s.Y[columns[i]] = value(l)
 		} else {
 			s.Gaps = append(s.Gaps, columns[i])
 		}
 	}
-	c.Series = slices.DeleteFunc(c.Series, func(s series) bool { return !slices.ContainsFunc(s.Y, finite) })
+	c.Series = slices.DeleteFunc(c.Series, func(s series) bool { return !slices.ContainsFunc(s.Y, display.Finite) })
 	return c
 }
 
@@ -167,7 +168,7 @@ func overlapsOf(lines []line) []overlap {
 	var overlaps []overlap
 	var gemms [][]*float64 // for each bar
 	for _, l := range lines {
-		if !l.Timed || !positive(l.GemmUS) || !positive(l.SerialUS) {
+		if !l.Timed || !display.Positive(l.GemmUS) || !display.Positive(l.SerialUS) {
 			continue
 		}
 		if len(overlaps) == 0 || overlaps[len(overlaps)-1].Extent != l.Extent {
@@ -185,7 +186,7 @@ func overlapsOf(lines []line) []overlap {
 	for i, o := range overlaps {
 		longest := 0.0
 		for _, b := range o.Bars {
-			if positive(b.US) {
+			if display.Positive(b.US) {
 				longest = max(longest, *b.US)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"tsbench/internal/sheet/display"
+
 	"github.com/montanaflynn/stats"
 )
 
@@ -45,14 +47,14 @@ func spreadOf(g *group) spread {
 		fastest, slowest := math.Inf(1), 0.0
 		for rank, samples := range r.Detail.SamplesUS {
 			var cell rankCell
-			if median, err := stats.Median(samples); err == nil && positive(&median) {
+			if median, err := stats.Median(samples); err == nil && display.Positive(&median) {
 				fastest, slowest = min(fastest, median), max(slowest, median)
 				cell.MedianUS = &median
-				cell.Hint = fmt.Sprintf("%s from %s to %s µs", count(len(samples), "sample"),
+				cell.Hint = fmt.Sprintf("%s from %s to %s µs", display.Plural(len(samples), "sample"),
 					figure(new(slices.Min(samples))), figure(new(slices.Max(samples))))
 			}
 			if rank < len(r.Detail.WaitUS) {
-				cell.Hint = join("; ", cell.Hint, "waited "+figure(&r.Detail.WaitUS[rank])+" µs")
+				cell.Hint = display.Join("; ", cell.Hint, "waited "+figure(&r.Detail.WaitUS[rank])+" µs")
 			}
 			l.Cells = append(l.Cells, cell)
 		}
@@ -65,7 +67,7 @@ func spreadOf(g *group) spread {
 			}
 		}
 		if r.SlowestRank != nil {
-			l.Straggler = join(" on ", fmt.Sprint("rank ", *r.SlowestRank), r.SlowestHost)
+			l.Straggler = display.Join(" on ", fmt.Sprint("rank ", *r.SlowestRank), r.SlowestHost)
 			s.Stragglers++
 		}
 		l.Percent = new(100 * (slowest/fastest - 1))

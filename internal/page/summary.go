@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
 
@@ -55,9 +56,9 @@ func summaryOf(in Input, groups []*group) summary {
 		return fmt.Sprintf("%d %s", n, what)
 	}
 	for _, verdict := range []string{"slower", "failed", "missing", "unclear", "faster", "same", "new"} {
-		s.Tally = join(", ", s.Tally, tally(counts[verdict], verdict))
+		s.Tally = display.Join(", ", s.Tally, tally(counts[verdict], verdict))
 	}
-	trouble := join(", ", tally(len(s.Failures), "failed"), tally(counts["slower"], "slower"), tally(counts["missing"], "missing"))
+	trouble := display.Join(", ", tally(len(s.Failures), "failed"), tally(counts["slower"], "slower"), tally(counts["missing"], "missing"))
 	compared := counts["same"] + counts["faster"] + counts["unclear"]
 	switch {
 	case trouble != "":
@@ -98,7 +99,7 @@ func runLineOf(rows []report.Row) runLine {
 		if !slices.Contains(libraries, r.Library) {
 			libraries = append(libraries, r.Library)
 		}
-		if injected(r) {
+		if r.Injected() {
 			line.Injected++
 		}
 		switch {
@@ -116,6 +117,6 @@ func runLineOf(rows []report.Row) runLine {
 	if first.Version != "" {
 		libraries = append(libraries, "tsbench "+first.Version)
 	}
-	line.Software = join(", ", libraries...)
+	line.Software = display.Join(", ", libraries...)
 	return line
 }

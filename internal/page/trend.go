@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/report"
 )
 
@@ -51,7 +52,7 @@ func byRun(name string, tracks []*track, runs [][]report.Row) chart {
 	for column, run := range slices.Sorted(maps.Keys(columns)) {
 		first := runs[run][0]
 		columns[run] = column
-		c.X, c.Labels = append(c.X, float64(column)), append(c.Labels, join(" ", date(first.Timestamp), first.Label))
+		c.X, c.Labels = append(c.X, float64(column)), append(c.Labels, display.Join(" ", date(first.Timestamp), first.Label))
 	}
 	for _, t := range tracks {
 		s := series{Name: extent(t.latest().Case), Y: make([]*float64, len(c.X))}

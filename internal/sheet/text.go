@@ -61,9 +61,9 @@ func Decode(data []byte) ([]byte, error) {
 	case starts("\x1F\x8B"):
 		return nil, fmt.Errorf("%w but compressed with gzip: unpack it first", ErrNotText)
 	case starts("\xFF\xFE"), len(data) >= 4 && data[0] != 0 && data[1] == 0 && data[3] == 0:
-		data = fromUTF16(data, binary.LittleEndian)
+		data = []byte(FromUTF16(data, binary.LittleEndian))
 	case starts("\xFE\xFF"), len(data) >= 4 && data[0] == 0 && data[1] != 0 && data[2] == 0:
-		data = fromUTF16(data, binary.BigEndian)
+		data = []byte(FromUTF16(data, binary.BigEndian))
 	}
 	for starts("\uFEFF") {
 		data = data[len("\uFEFF"):]
@@ -80,12 +80,13 @@ func Decode(data []byte) ([]byte, error) {
 	return bytes.TrimSuffix(data, []byte("\x1A")), nil // DOS's end-of-file mark
 }
 
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
+// FromUTF16 keeps any byte order mark, and drops an odd last byte.
+func FromUTF16(data []byte, order binary.ByteOrder) string {
 	codes := make([]uint16, len(data)/2)
 	for i := range codes {
 		codes[i] = order.Uint16(data[2*i:])
 	}
-	return []byte(string(utf16.Decode(codes)))
+	return string(utf16.Decode(codes))
 }
 
 // fromWindows1252 converts only the bytes that are not UTF-8 already, since

@@ -6,7 +6,6 @@ package suite
 
 import (
 	"fmt"
-	"strings"
 
 	"tsbench/internal/exit"
 	"tsbench/internal/sheet"
@@ -76,9 +75,6 @@ func (c Case) Args() []string {
 	}
 	return args
 }
-
-// String is the case as a command line.
-func (c Case) String() string { return strings.Join(append([]string{c.Op}, c.Args()...), " ") }
 
 // ReadFile returns the text of the suite at path. Every error has the code exit.Usage.
 func ReadFile(path string) ([]byte, error) {

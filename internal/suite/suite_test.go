@@ -55,7 +55,7 @@ func listing(t *testing.T, text string, opt Options) string {
 	}
 	var lines []string
 	for _, c := range cases {
-		lines = append(lines, strings.TrimSpace(c.String()+" "+strings.Join(c.Requires, ",")+" "+strings.Join(c.When, ",")))
+		lines = append(lines, strings.TrimSpace(strings.Join(append([]string{c.Op}, c.Args()...), " ")+" "+strings.Join(c.Requires, ",")+" "+strings.Join(c.When, ",")))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -246,7 +246,7 @@ func FuzzParse(f *testing.F) {
 			seen := map[string]bool{}
 			for _, setting := range c.Settings {
 				if seen[setting.Flag] || setting.Value == "" {
-					t.Fatalf("got %s", c)
+					t.Fatalf("got %v", c)
 				}
 				seen[setting.Flag] = true
 			}

@@ -129,3 +129,6 @@ func Markdown(text string) string {
 func Finite(v *float64) bool {
 	return v != nil && !math.IsNaN(*v) && !math.IsInf(*v, 0)
 }
+
+// Positive reports whether v holds a number above 0.
+func Positive(v *float64) bool { return Finite(v) && *v > 0 }
