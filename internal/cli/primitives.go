@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"tsbench/bench"
-	"tsbench/internal/exit"
 	"tsbench/internal/plan"
 	"tsbench/ops"
 )
@@ -158,46 +157,4 @@ func (f *benchmarkFlags) tunePrimitives(r *reader, p *ops.Primitive, algos []ben
 		return !t.FromStream || !t.Add
 	})
 	return algos
-}
-
-// primitives returns a copy of a one-sided case at each size and, for a matrix, each pair.
-func (s sizes) primitives(c bench.Case) (cases []bench.Case, err error) {
-	switch p := s.pair; {
-	case c.Members < 2:
-		return nil, exit.Usagef("%s needs a rank to work with: use -g 2 or more", c.Op.Name)
-	case p != nil && int(max(p.From, p.To)) >= c.Members:
-		return nil, exit.Usagef("--pair %d,%d is not among %d ranks: use 0 to %d", p.From, p.To, c.Members, c.Members-1)
-	case c.Op.Primitive.Matrix && c.Members*c.Members*(len(s.sweep)+1) > mostCases:
-		return nil, exit.Usagef("%d ranks have too many pairs for a run of at most %d cases: use fewer ranks or sizes", c.Members, mostCases)
-	}
-	add := func(c bench.Case, pair *ops.Pair, params ...string) {
-		if c.Pair = pair; pair != nil {
-			c.Params = append(slices.Concat(c.Params, params), fmt.Sprintf("pair=%d,%d", pair.From, pair.To))
-		}
-		cases = append(cases, c)
-	}
-	eachPair := func(do func(from, to plan.Member)) {
-		for i := range c.Members * c.Members {
-			if from, to := plan.Member(i/c.Members), plan.Member(i%c.Members); from != to {
-				do(from, to)
-			}
-		}
-	}
-	c.FlagOnly = c.Op.Primitive.Scopes == nil
-	for _, c.Bytes = range s.sweep {
-		if !c.Op.Primitive.Matrix {
-			add(c, s.pair)
-			continue
-		}
-		eachPair(func(from, to plan.Member) {
-			if add(c, &ops.Pair{From: from, To: to}); from < to {
-				add(c, &ops.Pair{From: from, To: to, Both: true}, "direction=both")
-			}
-		})
-	}
-	if c.Op.Primitive.Matrix {
-		c.FlagOnly, c.Bytes, c.Algos = true, plan.FlagBytes, []bench.Algo{{Name: c.Algos[0].Name}}
-		eachPair(func(from, to plan.Member) { add(c, &ops.Pair{From: from, To: to}, "measure=latency") })
-	}
-	return cases, nil
 }

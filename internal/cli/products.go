@@ -4,24 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"tsbench/bench"
-	"tsbench/internal/backend"
-	"tsbench/internal/exit"
 	"tsbench/ops"
 )
 
-const (
-	// mostDimension keeps a product's coordinates within 32 bits.
-	mostDimension = 1 << 30
-	// cpuShrink divides a product's default dimensions on the CPU.
-	cpuShrink = 64
-)
+// mostDimension keeps a product's coordinates within 32 bits.
+const mostDimension = 1 << 30
 
 // mlps gives each model's hidden size and its MLP's width.
 func mlps() map[string][2]int64 {
@@ -84,77 +77,6 @@ func (f *benchmarkFlags) readMesh(r *reader, op *ops.Op) (mesh ops.Mesh) {
 		r.failf("%s needs a square mesh, and --mesh %s is not: use 2x2, or run summa", op.Name, f.mesh)
 	}
 	return mesh
-}
-
-// fitTo shrinks the dimensions that the user left alone, if the backend is the CPU. It
-// returns a sentence that says so.
-func (s *sizes) fitTo(b backend.Backend, op *ops.Op) (remark string) {
-	if b.Info().Placement != backend.PlacementHost {
-		return ""
-	}
-	if s.shrinkWorkloads(op) {
-		return fmt.Sprintf("On the CPU, the default number of rows is shrunk to 1/%d.", cpuShrink)
-	}
-	for i, values := range []*[]int64{&s.ms, &s.ns, &s.ks} {
-		if s.defaults[i] {
-			*values, s.defaults[i] = []int64{(*values)[0] / cpuShrink}, false
-			remark = fmt.Sprintf("On the CPU, each default dimension is shrunk to 1/%d.", cpuShrink)
-		}
-	}
-	return remark
-}
-
-// shapes returns a copy of a product's case at each shape.
-func (s sizes) shapes(c bench.Case) (cases []bench.Case, err error) {
-	if product := c.Op.Product; product.OnMesh {
-		squarest := ops.Squarest(c.Members)
-		switch c.Mesh = cmp.Or(s.mesh, squarest); {
-		case c.Mesh.P*c.Mesh.Q != int64(c.Members):
-			return nil, exit.Usagef("--mesh %s has %d ranks, and there are %d: use --mesh %s, or -g %[2]d", c.Mesh, c.Mesh.P*c.Mesh.Q, c.Members, squarest)
-		case product.Square && c.Mesh.P != c.Mesh.Q && s.fit:
-			return nil, nil
-		case product.Square && c.Mesh.P != c.Mesh.Q:
-			side := int(math.Sqrt(float64(c.Members)))
-			return nil, exit.Usagef("%s needs a square number of ranks, and there are %d: use -g %d or %d, or run summa", c.Op.Name, c.Members, side*side, (side+1)*(side+1))
-		case c.Mesh != squarest:
-			c.Params = append(slices.Clone(c.Params), fmt.Sprint("mesh=", c.Mesh))
-		}
-	}
-	if err := s.divide(c); err != nil {
-		return nil, exit.Usagef("%w", err)
-	}
-	for _, c.N = range s.ns {
-		for _, c.K = range s.ks {
-			for _, c.M = range s.ms {
-				if max(c.M*c.N, c.M*c.K, c.N*c.K) > mostBytes/c.Type.Size() {
-					return nil, exit.Usagef("%d x %d x %d overflows: a matrix is at most 4 PiB", c.M, c.N, c.K)
-				}
-				c.Bytes = c.Op.Product.Bytes(c.Case)
-				cases = append(cases, c)
-			}
-		}
-	}
-	return cases, nil
-}
-
-// divide shows that a product's dimensions divide as it needs, or makes them fit.
-func (s *sizes) divide(c bench.Case) error {
-	what := [3]string{"ranks", "ranks", "ranks"}
-	if c.Op.Product.OnMesh {
-		what = [3]string{"rows of the mesh", "columns of the mesh", "panels"}
-	}
-	for i, parts := range c.Op.Product.Parts(c.Case) {
-		values := []*[]int64{&s.ms, &s.ns, &s.ks}[i]
-		*values = slices.Clone(*values)
-		for at, n := range *values {
-			if s.fit {
-				(*values)[at] = fitted(n, parts, i > 0)
-			} else if err := ops.Divides("-"+"MNK"[i:i+1], n, parts, what[i]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // tuneProducts gives the algorithms that run tsbench's GEMM its settings, and repeats

@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 
-	"tsbench/bench"
-	"tsbench/internal/exit"
+	"tsbench/internal/backend"
 	"tsbench/internal/matrix"
 	"tsbench/ops"
 )
 
-// partBytes is what a sweep rounds each rank's part down to, as nccl-tests does.
-const partBytes = 16
+// cpuShrink divides the default dimensions of products and workloads on the CPU.
+const cpuShrink = 64
 
 // sizes is one of: shapes, a byte sweep, a matrix, or the problems of a workload.
 type sizes struct {
@@ -102,68 +102,6 @@ func (f *benchmarkFlags) readSweep(r *reader) (sweep []int64) {
 	return sweep
 }
 
-// apply returns a copy of a case at each size.
-func (s sizes) apply(c bench.Case, seed uint64) (cases []bench.Case, err error) {
-	if c.Op.Product != nil {
-		return s.shapes(c)
-	}
-	if c.Op.Primitive != nil {
-		return s.primitives(c)
-	}
-	if c.Op.Workload != nil {
-		return s.completeWorkloads(c, seed)
-	}
-	members := int64(c.Members)
-	add := func(units, unitBytes int64) {
-		sized := c
-		if sized.Bytes = units * unitBytes; c.Op.Irregular {
-			sized.Matrix = ops.SkewedMatrix(c.Members, units, unitBytes, s.skew, seed)
-			sized.Bytes = ops.MatrixBytes(sized.Matrix)
-		}
-		cases = append(cases, sized)
-	}
-	if s.matrix != nil {
-		if len(s.matrix) != c.Members {
-			return nil, exit.Usagef("--matrix is for %d ranks, and a group has %d: use -g %[1]d", len(s.matrix), c.Members)
-		}
-		c.Matrix, c.Bytes = s.matrix, ops.MatrixBytes(s.matrix)
-		return []bench.Case{c}, nil
-	}
-	for _, size := range s.sweep {
-		if c.Op.Splits && size >= members*partBytes {
-			add(size/members/partBytes*members, partBytes)
-		} else if !c.Op.Splits && size >= c.Type.Size() {
-			add(size/c.Type.Size(), c.Type.Size())
-		}
-	}
-	for _, m := range s.ms {
-		if c.Op.Splits && s.fit {
-			m = fitted(m, members, false)
-		}
-		if err := ops.Divides("-M", m, members, "ranks"); c.Op.Splits && err != nil {
-			return nil, exit.Usagef("%w", err)
-		}
-		for _, n := range s.ns {
-			if m > mostBytes/n/c.Type.Size() {
-				return nil, exit.Usagef("-M %d by -N %d overflows: a size is at most 4 PiB", m, n)
-			}
-			c.M, c.N = m, n
-			add(m, n*c.Type.Size())
-		}
-	}
-	return cases, nil
-}
-
-// fitted rounds a dimension down until it divides among members. Where it can, it keeps
-// an aligned dimension's parts whole vectors, without which a slower GEMM would run.
-func fitted(n, members int64, aligned bool) int64 {
-	const vector = 8 // elements
-	if aligned && n%members != 0 && n >= vector*members {
-		members *= vector
-	}
-	return max(n/members, 1) * members
-}
-
 func (s sizes) params() []string {
 	switch {
 	case s.matrix != nil:
@@ -173,4 +111,48 @@ func (s sizes) params() []string {
 		return []string{"skew=" + strconv.FormatFloat(s.skew, 'g', -1, 64)}
 	}
 	return nil
+}
+
+// impliedRanks is the number of ranks that --mesh, or --tp, --pp and --dp, call for, or 0.
+func (s sizes) impliedRanks() int {
+	if len(s.workloads) == 0 {
+		return int(s.mesh.P * s.mesh.Q)
+	}
+	t, d := s.workloads[0].Training, ops.DefaultTraining()
+	if t.TP+t.PP+t.DP == 0 {
+		return 0
+	}
+	return cmp.Or(t.TP, d.TP) * cmp.Or(t.PP, d.PP) * cmp.Or(t.DP, d.DP)
+}
+
+// fitTo shrinks the dimensions that the user left alone, if the backend is the CPU. It
+// returns a sentence that says so.
+func (s *sizes) fitTo(b backend.Backend, op *ops.Op) (remark string) {
+	if b.Info().Placement != backend.PlacementHost {
+		return ""
+	}
+	if s.shrinkWorkloads(op) {
+		return fmt.Sprintf("On the CPU, the default number of rows is shrunk to 1/%d.", cpuShrink)
+	}
+	for i, values := range []*[]int64{&s.ms, &s.ns, &s.ks} {
+		if s.defaults[i] {
+			*values, s.defaults[i] = []int64{(*values)[0] / cpuShrink}, false
+			remark = fmt.Sprintf("On the CPU, each default dimension is shrunk to 1/%d.", cpuShrink)
+		}
+	}
+	return remark
+}
+
+// shrinkWorkloads is fitTo for the traffic of models. It reports whether it shrank any.
+func (s *sizes) shrinkWorkloads(op *ops.Op) (shrunk bool) {
+	s.workloads = slices.Clone(s.workloads)
+	for i := range s.workloads {
+		switch c := &s.workloads[i]; {
+		case op.Name == "moe" && c.Experts.Tokens == 0:
+			c.Experts.Tokens, shrunk = ops.DefaultExperts().Tokens/cpuShrink, true
+		case op.M > 0 && c.M == 0:
+			c.M, shrunk = op.M/cpuShrink, true
+		}
+	}
+	return shrunk
 }

@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"tsbench/bench"
-	"tsbench/internal/exit"
 	"tsbench/ops"
 )
 
@@ -151,52 +146,4 @@ func (f *benchmarkFlags) readWorkloads(r *reader, op *ops.Op) (s sizes) {
 		}
 	}
 	return s
-}
-
-// impliedRanks is the number of ranks that --mesh, or --tp, --pp and --dp, call for, or 0.
-func (s sizes) impliedRanks() int {
-	if len(s.workloads) == 0 {
-		return int(s.mesh.P * s.mesh.Q)
-	}
-	t, d := s.workloads[0].Training, ops.DefaultTraining()
-	if t.TP+t.PP+t.DP == 0 {
-		return 0
-	}
-	return cmp.Or(t.TP, d.TP) * cmp.Or(t.PP, d.PP) * cmp.Or(t.DP, d.DP)
-}
-
-// shrinkWorkloads is fitTo for the traffic of models. It reports whether it shrank any.
-func (s *sizes) shrinkWorkloads(op *ops.Op) (shrunk bool) {
-	s.workloads = slices.Clone(s.workloads)
-	for i := range s.workloads {
-		switch c := &s.workloads[i]; {
-		case op.Name == "moe" && c.Experts.Tokens == 0:
-			c.Experts.Tokens, shrunk = ops.DefaultExperts().Tokens/cpuShrink, true
-		case op.M > 0 && c.M == 0:
-			c.M, shrunk = op.M/cpuShrink, true
-		}
-	}
-	return shrunk
-}
-
-// completeWorkloads returns a copy of a case for each of a workload's sizes and phases.
-func (s sizes) completeWorkloads(c bench.Case, seed uint64) (cases []bench.Case, err error) {
-	for _, problem := range s.workloads {
-		problem.Type, problem.Members, problem.Experts.Seed, problem.Training.Seed = c.Type, c.Members, seed, seed
-		if a, e, members := &problem.Attention, &problem.Experts, int64(c.Members); s.fit {
-			a.Seq, a.Heads = fitted(cmp.Or(a.Seq, ops.DefaultAttention().Seq), members, false), fitted(cmp.Or(a.Heads, ops.DefaultAttention().Heads), members, false)
-			e.Count = fitted(cmp.Or(e.Count, ops.DefaultExperts().Count), members, false)
-		}
-		sized := c
-		sized.Case, err = c.Op.Workload.Complete(problem)
-		switch {
-		case errors.Is(err, ops.ErrNoTraffic) && (s.fit || s.everyPhase && c.Members > 1):
-		case err != nil:
-			return nil, exit.Usagef("%w", err)
-		default:
-			sized.Params = slices.Concat(c.Params, c.Op.Workload.Params(sized.Case))
-			cases = append(cases, sized)
-		}
-	}
-	return cases, nil
 }
