@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -157,8 +155,10 @@ func (env *environment) measure(ctx context.Context, q *request, b backend.Backe
 	if err := tryDirectory(config.DumpDir); err != nil {
 		return fmt.Errorf("--dump: %w", err)
 	}
-	if err := tryFile(config.TraceFile); err != nil {
-		return fmt.Errorf("--trace: %w", err)
+	if config.TraceFile != "" {
+		if err := output.Probe(config.TraceFile); err != nil {
+			return fmt.Errorf("--trace: %w", err)
+		}
 	}
 	bar := newProgress(env.stderr, q.op.Name, len(cases), out)
 	defer bar.erase()
@@ -168,29 +168,4 @@ func (env *environment) measure(ctx context.Context, q *request, b backend.Backe
 		env.note(text)
 	}
 	return bench.Run(ctx, b, config, cases, bar)
-}
-
-func tryDirectory(dir string) error {
-	if dir == "" {
-		return nil
-	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	return tryFile(filepath.Join(dir, "rank0.out.npy"))
-}
-
-// tryFile shows that a file can be made at path, and leaves any that is there alone.
-func tryFile(path string) error {
-	if path == "" {
-		return nil
-	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder", path)
-	}
-	probe, err := os.CreateTemp(filepath.Dir(path), ".tsbench")
-	if err != nil {
-		return err
-	}
-	return cmp.Or(probe.Close(), os.Remove(probe.Name()))
 }

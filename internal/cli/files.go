@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"tsbench/internal/exit"
 	"tsbench/internal/output"
@@ -29,6 +30,17 @@ func holdsResults(path string) bool {
 	}
 	_, err := results.Scan(func(*report.Row) {}, path)
 	return err == nil
+}
+
+// tryDirectory makes the folder of a dump, if one is asked for, and shows that it can be written.
+func tryDirectory(dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	return output.Probe(filepath.Join(dir, "rank0.out.npy"))
 }
 
 // save writes what render returns to a file, or to standard output for "-".

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
+	"io"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,6 +52,28 @@ func TestATraceShowsShardsAndTiles(t *testing.T) {
 			t.Errorf("%q is not in %v", want, seen)
 		}
 	}
+}
+
+func TestATraceMayGoToAPipe(t *testing.T) {
+	d := newDesk(t)
+	from, to, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer from.Close()
+	read := make(chan []byte, 1)
+	go func() {
+		text, _ := io.ReadAll(from) // a failure leaves no JSON
+		read <- text
+	}()
+	const line = "ag-gemm -M 64 -N 16 -K 24 -g 2 --trace "
+	d.expect(fmt.Sprint(line, "/dev/fd/", to.Fd(), briefly), exit.OK)
+	to.Close()
+	if text := <-read; !json.Valid(text) {
+		t.Errorf("the pipe got %q", text)
+	}
+	d.expect(line+"."+briefly, exit.CannotRun, "--trace: cannot write .")
+	d.expect(line+"absent/t.json"+briefly, exit.CannotRun, "--trace: cannot write absent/t.json")
 }
 
 func TestPrimitiveFlags(t *testing.T) {
