@@ -70,10 +70,10 @@ func (f *benchmarkFlags) readExperts(r *reader) (cases []ops.Case) {
 	switch preset := r.choice("--preset", w.preset, "prefill", "decode"); {
 	case w.preset != "" && w.tokens != "":
 		r.failf("--preset %s and --tokens %s both give the number of tokens: leave one out", w.preset, w.tokens)
-	case preset == "decode":
-		w.tokens = fmt.Sprint(decodeTokens)
 	case w.scaled && strings.EqualFold(w.phase, "combine"):
 		r.failf("--with-scale is for dispatch, and --phase %s leaves that out: leave one out", w.phase)
+	case preset == "decode":
+		w.tokens = fmt.Sprint(decodeTokens)
 	}
 	for _, e.Tokens = range sweptSizes(r, "--tokens", w.tokens) {
 		cases = append(cases, ops.Case{Experts: e})

@@ -42,7 +42,8 @@ func TestWorkloadsAndTheirIdentity(t *testing.T) {
 	for line, cause := range map[string]string{
 		"moe --experts 10": "8 or 12", "moe --topk 9 --experts 8": "at most 8", "moe --with-scale --hidden 100": "use 128", "moe -d int8": "use float16",
 		"moe --preset decode --tokens 4": "leave one out", "moe --with-scale --phase combine": "is for dispatch", "moe --tokens 0": "whole number",
-		"moe --tokens 1073741824": "overflows", "moe -M 8": "no use for -M", "moe --phase both": "choose from dispatch, combine",
+		"moe --preset decode --with-scale --phase combine": "is for dispatch",
+		"moe --tokens 1073741824":                          "overflows", "moe -M 8": "no use for -M", "moe --phase both": "choose from dispatch, combine",
 		"attn-a2a --heads 6": "4 or 8", "attn-a2a --seq 2": "use 4", "attn-a2a --seq 1073741824": "overflows", "attn-a2a --format nccl-tests": "no attn-a2a",
 		"mixed --tp 3 -g 4": "there are 4", "mixed -g 1": "no traffic", "mixed --tp 1 --phase tensor": "no traffic", "mixed --part-size 3": "use 4",
 		"mixed --tp 64 --pp 64": "from 1 to 64", "cannon -g 8": "-g 4 or 9", "cannon --mesh 1x4": "square", "summa --mesh 2x4 -g 4": "--mesh 2x2",
