@@ -84,16 +84,25 @@ func (env *environment) readJobs(name string, f *runFlags) (_ []*job, err error)
 	return b.jobs, err
 }
 
+// rivalFlags gives, for each flag, those that say the same thing in another way.
+func rivalFlags() map[string][]string {
+	const shape, sweep = "M N K", "b e f i"
+	rivals := map[string][]string{}
+	for _, pair := range [][2]string{
+		{shape, sweep}, {"matrix", shape + " " + sweep + " skew"}, {"f", "i"}, {"model", "N K"}, {"preset", "tokens"},
+	} {
+		for a := range strings.FieldsSeq(pair[0]) {
+			for b := range strings.FieldsSeq(pair[1]) {
+				rivals[a], rivals[b] = append(rivals[a], b), append(rivals[b], a)
+			}
+		}
+	}
+	return rivals
+}
+
 // suiteCommands describes the benchmarks from their own flags.
 func suiteCommands() (commands []suite.Command) {
-	shape, sweep := []string{"M", "N", "K"}, []string{"b", "e", "f", "i"}
-	replaces := map[string][]string{"matrix": slices.Concat(shape, sweep, []string{"skew"}), "skew": {"matrix"}, "f": {"i"}, "i": {"f"}}
-	for _, name := range shape {
-		replaces[name] = append([]string{"matrix"}, sweep...)
-	}
-	for _, name := range sweep {
-		replaces[name] = slices.Concat(replaces[name], shape, []string{"matrix"})
-	}
+	replaces := rivalFlags()
 	for _, op := range ops.All() {
 		c := suite.Command{Name: op.Name, Algorithms: []string{ops.Auto, "all"}}
 		for _, algorithm := range op.Algorithms() {

@@ -150,6 +150,21 @@ At most 3 rows.
 	d.wantNoFile("out.csv")
 }
 
+func TestAFlagReplacesItsRivalsInASuite(t *testing.T) {
+	for _, c := range []struct{ line, flags, want string }{
+		{"op: gemm, M: 8, N: 16, K: 24", "--model llama3-8b", "8 x 14336 x 4096"},
+		{"op: gemm, M: 8, model: llama3-8b", "-N 16 -K 24", "8 x 16 x 24"},
+		{"op: gemm, M: 8, model: llama3-8b", "-M 4", "4 x 14336 x 4096"},
+		{"op: moe, tokens: 8", "--preset decode", "tokens=128"},
+		{"op: moe, preset: decode", "--tokens 8", "tokens=8"},
+	} {
+		d := newDesk(t, "s.yaml", "cases:\n- {"+c.line+"}\n")
+		if d.expect("run s.yaml --dry-run "+c.flags, exit.OK); !strings.Contains(d.stdout.String(), c.want) {
+			t.Errorf("{%s} with %s lacks %q:\n%s", c.line, c.flags, c.want, &d.stdout)
+		}
+	}
+}
+
 func TestProductsFitTheRanksOfASuite(t *testing.T) {
 	d := newDesk(t, "s.yaml", "cases:\n- {op: [gemm, ag-gemm, gemm-rs], M: 16, N: 64, K: 16, fit: true, algo: fused, iters: 2}\n")
 	d.expect("run s.yaml -g 3 --inject slow:2 --csv out.csv", exit.OK)
