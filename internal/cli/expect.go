@@ -165,7 +165,9 @@ func (e *expectation) matrixOf(row *report.Row) [][]int64 {
 // verdict fails a bound that no row could be held to, since it would otherwise pass unseen.
 func (e *expectation) verdict() error {
 	worst := func() string {
-		return fmt.Sprintf("the worst is %s %s at %s, with %.0f%%", e.worst.Op, e.worst.Algo, display.Size(e.worst.SizeBytes), *e.worst.ExpectedPct)
+		w := &e.worst
+		extent := cmp.Or(display.Size(w.SizeBytes), display.Shape(w.M, w.N, w.K)) // a lone GEMM sends no bytes
+		return fmt.Sprintf("the worst is %s %s at %s, with %.0f%%", w.Op, w.Algo, extent, *w.ExpectedPct)
 	}
 	switch {
 	case e.least > 0 && e.judged == 0:

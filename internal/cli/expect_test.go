@@ -69,6 +69,7 @@ func TestBenchmarksShowTheExpectedTime(t *testing.T) {
 	d.expect("alltoallv --skew 1 --min-expected 90"+brief, exit.Slow, "1 of 1 row reached less")
 	d.wantRows("out.csv", "expected_us", d.cells(d.get("predicted.csv"), "time_us")...)
 	d.expect("run s.yaml --min-expected 90", exit.Slow)
+	d.expect("gemm -M 256 -N 128 -K 512 --algo fused -n 1 -c 0 --min-expected 90", exit.Slow, "gemm fused at 256x128x512, with")
 	d.expect("allgather -M 512 -N 4096 --algo push -n 1 -c 0", exit.OK, "far below")
 	for line := range strings.Lines(d.stdout.String()) {
 		if len(line) > 101 || strings.HasPrefix(line, "push") {
