@@ -68,7 +68,8 @@ func wantStatus(t *testing.T, b backend.Backend, rows []report.Row, status repor
 	for _, row := range rows {
 		excused := row.InPlace && (row.Op == "alltoall" || row.Op == "sendrecv") && row.Algo != "ring" && row.Algo != "staged" && row.Algo != "ll" ||
 			row.Algo == "nccl" && b.Supports(plan.Needs{Library: true}) != nil || row.Algo == "tma" && b.Supports(plan.Needs{TMA: true}) != nil
-		excused = excused || row.K > 0 && (row.Algo == "fused" && row.DType == "float32" || row.Algo != "fused" && b.Supports(plan.Needs{CuBLAS: true}) != nil)
+		own := row.Algo == "fused" || row.Algo == "unfused"
+		excused = excused || row.K > 0 && (own && row.DType == "float32" || !own && b.Supports(plan.Needs{CuBLAS: true}) != nil)
 		switch {
 		case row.Status == status:
 			count++

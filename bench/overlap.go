@@ -3,6 +3,7 @@ package bench
 import (
 	"slices"
 
+	"tsbench/internal/sheet/display"
 	"tsbench/ops"
 	"tsbench/report"
 )
@@ -77,8 +78,17 @@ func timed(e *entry) *report.Row {
 
 func faster(a, b *report.Row) bool { return a != nil && (b == nil || *a.TimeUS < *b.TimeUS) }
 
-// fillOverlap sets a row's overlap columns, and returns a note if one is left empty.
-func (t *trial) fillOverlap(row *report.Row) (note string) {
+// fillOverlap sets a row's overlap columns, and returns what their reader should know.
+func (t *trial) fillOverlap(row *report.Row) string {
+	var restricted string
+	if slices.ContainsFunc(t.entries, func(e *entry) bool { return e.timings.restricted }) {
+		restricted = "beside communication, cuBLASLt ran a later heuristic, since its first could not start on a shared GPU"
+	}
+	return display.Join("; ", t.fillFromParts(row), restricted)
+}
+
+// fillFromParts returns a note if it leaves a column empty.
+func (t *trial) fillFromParts(row *report.Row) (note string) {
 	var gemm, comm, serial *report.Row
 	for _, e := range t.entries {
 		if own := timed(e); e.part == multiplying && faster(own, gemm) {

@@ -107,8 +107,8 @@ func (t *trial) guards(e *entry) (spans []watched) {
 			spans = append(spans, watched{span, "the guard " + []string{"before ", "after "}[side] + name, offset})
 		}
 	}
-	if start := min(t.in.Offset, t.out.Offset); t.c.InPlace {
-		guard("the data", plan.Extent{Offset: start, Bytes: max(t.in.End(), t.out.End()) - start})
+	if t.c.InPlace {
+		guard("the data", t.in.Union(t.out))
 	} else {
 		guard("the input", t.in)
 		guard("the output", t.out)

@@ -13,10 +13,11 @@ import (
 
 // timings is an entry's samples, as microseconds for one call.
 type timings struct {
-	byRankUS  [][]float64
-	slowestUS []float64
-	spent     time.Duration
-	ungated   bool
+	byRankUS   [][]float64
+	slowestUS  []float64
+	spent      time.Duration
+	ungated    bool
+	restricted bool
 
 	waitUS    []float64 // by rank
 	straggler *int
@@ -32,7 +33,7 @@ func (t *timings) add(samples []backend.Sample, calls int) {
 	}
 	for rank, sample := range samples {
 		t.byRankUS[rank] = append(t.byRankUS[rank], microseconds(sample.Elapsed, calls))
-		t.ungated = t.ungated || sample.Ungated
+		t.ungated, t.restricted = t.ungated || sample.Ungated, t.restricted || sample.Restricted
 	}
 	t.slowestUS = append(t.slowestUS, microseconds(slowest(samples), calls))
 	t.spent += slowest(samples)

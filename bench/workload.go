@@ -39,8 +39,12 @@ func (t *trial) stage(e *entry, first, last int) error {
 
 func (t *trial) contentsOf(e *entry, m plan.Member, recipe pattern.Recipe) (all contents) {
 	watch := func(c ops.Content) watched {
-		start := t.buffers[c.Buffer].Offset
-		return watched{backend.Span{Extent: plan.Extent{Offset: start + c.Offset, Bytes: c.Bytes}, Recipe: c.Recipe}, c.Name, start}
+		extent := plan.Extent{Offset: t.buffers[c.Buffer].Offset + c.Offset, Bytes: c.Bytes}
+		w := watched{backend.Span{Extent: extent, Recipe: c.Recipe}, c.Name, extent.Offset}
+		if c.Recipe.Strides.Run > 0 { // it is one of several that make up the array
+			w.start -= c.Offset
+		}
+		return w
 	}
 	recipe.From = m
 	in, out := t.c.Op.Workload.Contents(t.c.Case, m, ops.Round{Recipe: recipe, CountsGiven: e.chosen.name == ops.NCCL})

@@ -1,8 +1,10 @@
 package cuda
 
 import (
+	"slices"
 	"time"
 
+	"tsbench/cuda/internal/cublas"
 	"tsbench/internal/backend"
 )
 
@@ -27,6 +29,7 @@ func (p *program) queueBatch(calls int) {
 // done the same. So the events see no cost of launching.
 func (p *program) Time(calls int, waits bool) (sample backend.Sample, err error) {
 	sample.Unwaited = p.streamWaits || p.library || p.product != nil
+	sample.Restricted = slices.ContainsFunc(p.matmuls, func(m *cublas.Matmul) bool { return m.Restricted })
 	waits = waits && !sample.Unwaited
 	var before time.Duration
 	if waits {

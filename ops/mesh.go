@@ -64,12 +64,14 @@ func onMesh(name, summary, fused string) *Op {
 				mesh := c.mesh()
 				return c.M/mesh.P*(c.K-c.K/mesh.Q) + c.N/mesh.Q*(c.K-c.K/mesh.P)
 			},
-			workspace:     func(c Case) int64 { return (c.M/c.mesh().P + c.N/c.mesh().Q) * c.K },
-			multiplying:   multiplying(builder.wholeRows),
-			communicating: []Algorithm{{Name: Serial, build: gathering(Serial, false)}, {Name: NCCL, Reach: Network, build: gathering(NCCL, false)}},
+			workspace:   func(c Case) int64 { return (c.M/c.mesh().P + c.N/c.mesh().Q) * c.K },
+			multiplying: multiplying(builder.wholeRows),
+			communicating: []Algorithm{{Name: Serial, build: gathering(Serial, false)}, {Name: NCCL, Reach: Network, build: gathering(NCCL, false)},
+				{Name: unfused, build: unfusedPanels(false)}},
 		},
 		algorithms: []Algorithm{
 			{Name: Fused, Summary: fused, UsesSMs: true, OwnGemm: true, build: builder.multiplyPanels},
+			{Name: unfused, Summary: "fetch what fused does, and only then multiply as it does", UsesSMs: true, build: unfusedPanels(true)},
 			{Name: Serial, Summary: "fetch every block, and then call cuBLASLt once", UsesSMs: true, build: gathering(Serial, true)},
 			{Name: NCCL, Summary: "the baseline: NCCL gathers along rows and columns, and then cuBLASLt", UsesSMs: true, Reach: Network, build: gathering(NCCL, true)},
 		},
@@ -129,7 +131,7 @@ func (b builder) wholeRows(m plan.Member) plan.RowBlock {
 	return plan.RowBlock{Rows: left.rows, A: b.gathered(left, m).Ref, Out: one(b.out(m))}
 }
 
-// gathering does not overlap. One product over all of K is the fastest way to go on from there.
+// gathering does not overlap. It joins the blocks, a member's own too, for one product over all of K.
 func gathering(name string, multiply bool) func(builder) (*plan.Program, error) {
 	return func(b builder) (*plan.Program, error) {
 		p := b.gatherBlocks()

@@ -74,21 +74,74 @@ func (w panelWalk) fetch(o operand, m plan.Member, step int64, rows plan.Extent,
 	return []plan.Step{supplied, move, arrived}
 }
 
-// multiplyPanels cuts a panel's first rows by columns too, so that the first tiles wait only
-// for a piece of A and a piece of B.
-func (b builder) multiplyPanels() (*plan.Program, error) {
+// walk cuts a panel's first rows by columns too, so that the first tiles wait only for a
+// piece of A and a piece of B.
+func (b builder) walk(plainLane int) (panelWalk, error) {
 	const mostPieces = 8 // of each operand; each costs the lane a fence
-	s, err := b.split(min(b.Members-1, 1) * max(1, b.Slices/8))
+	s, err := b.split(plainLane)
+	mesh, wave := b.mesh(), plan.RoundUp(int64(band(s.engine, max(0, s.slices)))*tileRows(s.engine), tileRows(plan.Hopper))
+	return panelWalk{builder: b, split: s, panels: mesh.panels(), depth: b.K / mesh.panels(),
+		rows: pieces(b.M/mesh.P, wave, mostPieces), columns: pieces(b.N/mesh.Q, wave, mostPieces)}, err
+}
+
+func sumsBuffer(g plan.Gemm) plan.Buffer {
+	return plan.Buffer{Name: "the partial sums", Kind: plan.Scratch, Bytes: g.SumsBytes()}
+}
+
+func (b builder) multiplyPanels() (*plan.Program, error) {
+	w, err := b.walk(min(b.Members-1, 1) * max(1, b.Slices/8))
 	if err != nil {
 		return nil, err
 	}
-	mesh, wave := b.mesh(), plan.RoundUp(int64(band(s.engine, s.slices))*tileRows(s.engine), tileRows(plan.Hopper))
-	w := panelWalk{builder: b, split: s, panels: mesh.panels(), depth: b.K / mesh.panels(),
-		rows: pieces(b.M/mesh.P, wave, mostPieces), columns: pieces(b.N/mesh.Q, wave, mostPieces)}
-	p := b.lodged(s, firstShardFlag, w.steps)
-	product := p.Lanes[0][len(p.Lanes[0])-1].Steps[0].(plan.Gemm)
-	p.Buffers = append(p.Buffers, plan.Buffer{Name: "the partial sums", Kind: plan.Scratch, Bytes: product.SumsBytes()})
+	p := b.lodged(w.split, firstShardFlag, w.steps)
+	_, g := w.steps(0)
+	p.Buffers = append(p.Buffers, sumsBuffer(g))
 	return p, nil
+}
+
+const unfused = "unfused"
+
+// unfusedPanels is the rival that differs from fused only in not overlapping. Serial also copies
+// a member's own blocks, and beside it alone that saving would pass for overlap.
+func unfusedPanels(multiply bool) func(builder) (*plan.Program, error) {
+	return func(b builder) (*plan.Program, error) {
+		w, err := b.walk(0)
+		if err != nil {
+			return nil, err
+		}
+		moves := make([][]plan.Move, b.Members)
+		for m := range members(b.Members) {
+			left, right := b.operands(m)
+			for _, o := range []operand{left, right} {
+				for panel := range w.panels {
+					if owner := w.owner(o, panel); owner != m {
+						moves[m] = append(moves[m], b.copySlab(w.place(o, owner, panel), w.place(o, m, panel), o.rows, w.depth))
+					}
+				}
+			}
+		}
+		b.Slices = w.slices // a lane has one number of them
+		p := b.direct(moves, plan.SM)
+		if multiply {
+			w.appendProducts(p)
+		}
+		return p, nil
+	}
+}
+
+// appendProducts has each member multiply once its lane has ended.
+func (w panelWalk) appendProducts(p *plan.Program) {
+	w.lane = 1 // of the steps that are thrown away
+	for m := range members(w.Members) {
+		_, g := w.steps(m)
+		for i := range g.Blocks {
+			g.Blocks[i].Waits = nil
+		}
+		if p.Lanes[m][0].Steps = append(p.Lanes[m][0].Steps, g); m == 0 {
+			p.Buffers, p.Note = append(p.Buffers, sumsBuffer(g)), w.note
+		}
+		p.Lanes[m][0].Slices = w.slices
+	}
 }
 
 func (w panelWalk) steps(m plan.Member) (steps []plan.Step, g plan.Gemm) {

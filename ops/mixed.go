@@ -98,8 +98,15 @@ func completeTraining(c *Case) error {
 		return fmt.Errorf("--part-size %d is not whole elements of %s: use %d", t.PartBytes, c.Type, plan.RoundUp(t.PartBytes, c.Type.Size()))
 	case !fits(mostWorkloadBytes/8, t.Rounds, c.M, c.N, c.Type.Size()) || !fits(mostWorkloadBytes/8, t.Rounds, t.Parts, t.PartBytes):
 		return errors.New("the step overflows: all of its rounds together are at most 4 PiB")
-	case t.Rounds*t.Parts > 100_000:
-		return fmt.Errorf("--rounds %d of --parts %d make over 100000 small all-reduces in a call: use fewer", t.Rounds, t.Parts)
+	case !fits(1<<18, t.Rounds, t.Parts, int64(c.Members)):
+		return fmt.Errorf("--rounds %d of --parts %d on %d ranks make too long a plan: the three multiply to at most %d", t.Rounds, t.Parts, c.Members, 1<<18)
+	}
+	// What a phase has no use for stays out of its identity.
+	if t.BothWays = t.BothWays && c.has(kindPipeline); !c.has(kindSmall) {
+		t.Parts, t.PartBytes = d.Parts, d.PartBytes
+	}
+	if c.Phase != phaseRound {
+		t.Order = d.Order
 	}
 	tensor, pipeline, small := c.roundBytes()
 	if c.InPlace, c.Bytes = true, tensor+pipeline+small; c.Bytes == 0 {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"slices"
 
 	"tsbench/internal/pattern"
@@ -90,7 +91,11 @@ func (b builder) issue(kind string, m plan.Member, round int64) (i issue) {
 // its buffers are ready, does its own part of each kind in its own order, and waits for its
 // peers' parts only at the end. So no part waits for another, and no order can deadlock.
 func (b builder) trainDirectly() (*plan.Program, error) {
-	kinds := trainingKinds()
+	kinds, t, w := trainingKinds(), b.Training, int64(b.Members)
+	// Every rank holds every member's plan, in which each all-reduce names its whole group.
+	if b.has(kindSmall) && !fits(1<<24, t.Rounds, t.Parts, w, w, int64(b.smallGroup(0).Size)) {
+		return nil, fmt.Errorf("the plans for %d small all-reduces on %d ranks would take gigabytes: use fewer --rounds or --parts", t.Rounds*t.Parts, w)
+	}
 	p := b.program(2*len(kinds), b.Slices, func(m plan.Member) (steps []plan.Step) {
 		for round := range b.Training.Rounds {
 			var starts, work, ends []plan.Step

@@ -16,7 +16,7 @@ type Experts struct {
 	Tokens, Hidden, Count, TopK int64   // Tokens is for each member
 	Skew                        float64 // expert e is chosen in proportion to 1/(e+1)^Skew
 	Scaled                      bool    // dispatch sends fp8, with a float32 scale for each 128 values
-	Seed                        uint64
+	Seed                        uint64  // of the rounds of the check
 
 	sent [][]int64 // rows in the timed call, by sender and receiver
 }
@@ -89,8 +89,8 @@ func completeExperts(c *Case) error {
 		return fmt.Errorf("moe spreads experts over at most %d ranks, and there are %d: add --group-size %[1]d", mostHolders, c.Members)
 	case e.TopK > e.Count:
 		return fmt.Errorf("--topk %d asks for more than the %d experts: use at most %[2]d", e.TopK, e.Count)
-	case e.Hidden > 1<<20 || e.Count > 1<<16 || e.Skew > MostSkew || !fits(1<<28, e.Tokens, e.TopK, int64(c.Members)):
-		return errors.New("the layer overflows: --hidden is at most 2^20, --experts 2^16, and --tokens x --topk x ranks 2^28")
+	case e.Hidden > 1<<20 || e.Count > 1<<16 || e.Skew > MostSkew || !fits(1<<23, e.Tokens, e.TopK, int64(c.Members)):
+		return errors.New("the layer is too large: --hidden is at most 2^20, --experts 2^16, and --tokens x --topk x ranks 2^23")
 	case e.Scaled && e.Hidden%valuesPerScale != 0:
 		return fmt.Errorf("--with-scale has a scale for every %d values, and --hidden %d is no multiple of that: use %d",
 			valuesPerScale, e.Hidden, plan.RoundUp(e.Hidden, valuesPerScale))

@@ -18,12 +18,13 @@ type routing struct {
 }
 
 // routeTokens draws new choices for each round. Where the counts are given it can only deal
-// the timed round's out to other tokens.
+// the timed round's out to other tokens. The timed round ignores the seed, because it sets the
+// case's size, which is part of its identity.
 func routeTokens(c Case, round Round) routing {
 	r := routing{Experts: c.Experts, key: pattern.Mix(pattern.Mix(c.Experts.Seed) + uint64(round.Round))}
 	key, shift := r.key, int64(0)
-	if round.CountsGiven {
-		key, shift = pattern.Mix(pattern.Mix(r.Seed)), int64(round.Round)
+	if round.CountsGiven || round.Round == 0 {
+		key, shift = pattern.Mix(1), int64(round.Round)
 	}
 	tails := make([]float64, r.Count+1) // the weight of the experts from each on
 	for e := r.Count - 1; e >= 0; e-- {

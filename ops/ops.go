@@ -170,7 +170,7 @@ func (o *Op) Footprint(c Case) (total int64) {
 	for m := range members(c.Members) {
 		in, out := o.Places(c, m)
 		if c.InPlace {
-			total += max(in.End(), out.End()) - min(in.Offset, out.Offset)
+			total += in.Union(out.Extent).Bytes
 		} else {
 			total += in.Bytes + out.Bytes
 		}

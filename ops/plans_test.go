@@ -249,3 +249,13 @@ func TestSkewedMatrix(t *testing.T) {
 		t.Errorf("size %d, want the 14 bytes that member 1 receives", got)
 	}
 }
+
+func TestAFootprintInPlaceCountsEachByteOnce(t *testing.T) {
+	for name, want := range map[string]int64{"gather": 7168, "scatter": 7168, "allgather": 4 * 4096, "reduce": 4 * 4096} {
+		for root := range members(4) {
+			if got := Find(name).Footprint(Case{Members: 4, Root: root, Bytes: 4096, InPlace: true}); got != want {
+				t.Errorf("%s to root %d fills %d bytes, want %d", name, root, got, want)
+			}
+		}
+	}
+}

@@ -153,6 +153,9 @@ func (b builder) split(plainLane int) (s split, err error) {
 	case b.tuning.PlainGemm || !b.Hopper:
 	case (b.N/parts[1]|b.K/parts[2])*b.Type.Size()%plan.TMAAlignment != 0:
 		s.note = "a rank's N or K is no multiple of 8, as TMA needs, so the plain kernel ran"
+		if b.op.Product.OnMesh {
+			s.note = strings.Replace(s.note, "N or K", "N or a panel's K", 1)
+		}
 	case pairs < 1:
 		s.note = "the Hopper kernel needs two SMs, so the plain kernel ran"
 	case s.lane > 0:

@@ -113,6 +113,23 @@ func TestARoundChangesTheCountsUnlessTheyWereGiven(t *testing.T) {
 	}
 }
 
+func TestTheSeedLeavesTheSizeOfMoEAlone(t *testing.T) {
+	size := func(seed uint64) int64 {
+		return completed(t, Find("moe"), Case{Type: elem.BFloat16, Members: 4, Experts: Experts{Tokens: 400, TopK: 2, Seed: seed}}).Bytes
+	}
+	if size(2) != size(3) {
+		t.Errorf("got %d and %d bytes", size(2), size(3))
+	}
+}
+
+func TestAPlanOfTooManyPartsIsNotBuilt(t *testing.T) {
+	op := Find("mixed")
+	c := completed(t, op, Case{Type: elem.Float16, Members: 16, Training: Training{TP: 4, PP: 4, Parts: 500}})
+	if _, err := op.Plan(op.Algorithms()[0], c, Target{Slices: 1}, Tuning{}); err == nil || !strings.Contains(err.Error(), "--parts") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSizesOfWorkloads(t *testing.T) {
 	everyToken := Experts{Tokens: 10, Hidden: 128, Count: 16, TopK: 2, Skew: MostSkew} // goes to rank 0
 	scaled := everyToken

@@ -8,4 +8,5 @@ cases:
   - op: [allgather, reducescatter, allreduce, alltoall]
   - op: [gemm, ag-gemm, gemm-rs, gemm-ar]
   - op: [cannon, summa] # Cannon is left out unless the ranks form a square
-  - op: [moe, attn-a2a, mixed]
+  - op: [attn-a2a, mixed]
+  - {op: moe, dtype: bfloat16}

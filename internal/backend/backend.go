@@ -151,6 +151,8 @@ type Sample struct {
 	// Ungated is set where the batch was too long to queue in advance, so that
 	// Elapsed may include the cost of launching.
 	Ungated bool
+	// Restricted is set where cuBLASLt's first choice could not have started beside other ranks.
+	Restricted bool
 }
 
 // MarkKind is what a slice spent some time on. The kernels use the same numbers.

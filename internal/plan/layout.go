@@ -16,6 +16,17 @@ type Extent struct{ Offset, Bytes int64 }
 // End is the offset just past the extent.
 func (e Extent) End() int64 { return e.Offset + e.Bytes }
 
+// Union is the least extent that holds the bytes of both.
+func (e Extent) Union(other Extent) Extent {
+	if e.Bytes == 0 {
+		return other
+	} else if other.Bytes == 0 {
+		return e
+	}
+	start := min(e.Offset, other.Offset)
+	return Extent{start, max(e.End(), other.End()) - start}
+}
+
 // Layout places a program in the heap. Its Data buffers start the heap, so that
 // the programs of one case share them.
 type Layout struct {

@@ -111,6 +111,7 @@ type Problem struct {
 // Matmul is a problem with its algorithm chosen.
 type Matmul struct {
 	Problem
+	Restricted    bool // MostCluster ruled the best algorithm out
 	library       *Library
 	handle        Handle
 	op, a, b, out Descriptor
@@ -156,16 +157,17 @@ func (l *Library) Plan(h Handle, p Problem) (*Matmul, error) {
 		m.Close()
 		return nil, failure
 	}
-	m.best = ranked[best]
+	m.best, m.Restricted = ranked[best], best > 0
 	return m, nil
 }
 
-// cluster returns the blocks in an algorithm's clusters, or 16 for the rarer shapes.
+// cluster returns the blocks in an algorithm's clusters, or 16 for the rarer shapes. Kernels
+// without clusters leave the shape at 0.
 func (l *Library) cluster(h Heuristic) int {
 	const clusterShape = 8
 	var shape uint16
-	l.Calls.ConfigGet(&h, clusterShape, &shape, unsafe.Sizeof(shape), new(uintptr))
-	if blocks := []int{1, 1, 1, 2, 4, 2, 4, 8, 4, 8, 16, 8, 8}; int(shape) < len(blocks) {
+	status := l.Calls.ConfigGet(&h, clusterShape, &shape, unsafe.Sizeof(shape), new(uintptr))
+	if blocks := []int{1, 1, 1, 2, 4, 2, 4, 8, 4, 8, 16, 8, 8}; status == 0 && int(shape) < len(blocks) {
 		return blocks[shape]
 	}
 	return 16
