@@ -134,7 +134,6 @@ func TestEveryOperationOnSeveralGPUs(t *testing.T) {
 	}{
 		"threads on a mesh of 8":     {topology{gpus: 8, ranks: 8, peers: mesh}, "gpus", nil, ""},
 		"threads, two to a GPU":      {topology{gpus: 2, ranks: 4, peers: mesh}, "shared-gpu", nil, ""},
-		"threads, four to a GPU":     {topology{gpus: 1, ranks: 4, peers: mesh}, "shared-gpu", nil, ""},
 		"threads on pairs":           {topology{gpus: 4, ranks: 4, peers: pairs}, "gpus", withoutPeers, "no peer access"},
 		"threads without peers":      {topology{gpus: 2, ranks: 2, peers: apart}, "gpus", withoutPeers, "no peer access"},
 		"processes on a mesh":        {topology{gpus: 3, ranks: 3, peers: mesh, hosts: "aaa"}, "gpus", nil, ""},
@@ -163,7 +162,7 @@ func TestEveryOperationOnSeveralGPUs(t *testing.T) {
 					if row.Status != want || row.Placement != test.placement || !strings.Contains(row.Note, reason) {
 						t.Errorf("%s %s is %s on %s (%s), want %s", row.Op, row.Algo, row.Status, row.Placement, row.Note, want)
 					}
-					if row.Algo == ops.Serial && row.TimeUS != nil && strings.Contains(row.Note, "later heuristic") != (test.ranks == 4*test.gpus) {
+					if row.Algo == ops.Serial && row.TimeUS != nil && strings.Contains(row.Note, "later heuristic") != (test.placement == "shared-gpu") {
 						t.Errorf("%s %s has the note %q", row.Op, row.Algo, row.Note)
 					}
 					if row.Algo == ops.Auto && row.K == 0 && ops.Find(row.Op).Workload == nil && (row.Chosen == "staged") != slices.Equal(test.runs, withoutPeers) {

@@ -24,7 +24,7 @@ func routeTokens(c Case, round Round) routing {
 	r := routing{Experts: c.Experts, key: pattern.Mix(pattern.Mix(c.Experts.Seed) + uint64(round.Round))}
 	key, shift := r.key, int64(0)
 	if round.CountsGiven || round.Round == 0 {
-		key, shift = pattern.Mix(1), int64(round.Round)
+		key, shift = pattern.Mix(math.MaxUint64), int64(round.Round)
 	}
 	tails := make([]float64, r.Count+1) // the weight of the experts from each on
 	for e := r.Count - 1; e >= 0; e-- {

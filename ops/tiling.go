@@ -28,6 +28,7 @@ func (g grain) tile(bytes int64, slices int) int64 {
 // steps, and the slices that they keep busy.
 func tiled(moves []plan.Move, tile int64, slices int, spread bool) (steps []plan.Step, busy int) {
 	var next int64
+	steps = make([]plan.Step, 0, len(moves))
 	for _, move := range moves {
 		move.Tile, move.First = tile, int(next%int64(slices))
 		end := next + plan.Pieces(move.Length(0), tile)

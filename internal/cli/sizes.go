@@ -118,11 +118,8 @@ func (s sizes) impliedRanks() int {
 	if len(s.workloads) == 0 {
 		return int(s.mesh.P * s.mesh.Q)
 	}
-	t, d := s.workloads[0].Training, ops.DefaultTraining()
-	if t.TP+t.PP+t.DP == 0 {
-		return 0
-	}
-	return cmp.Or(t.TP, d.TP) * cmp.Or(t.PP, d.PP) * cmp.Or(t.DP, d.DP)
+	t := s.workloads[0].Training
+	return t.TP * t.PP * t.DP
 }
 
 // fitTo shrinks the dimensions that the user left alone, if the backend is the CPU. It

@@ -182,7 +182,26 @@ func (s sizes) completeWorkloads(c bench.Case, seed uint64) (cases []bench.Case,
 			cases = append(cases, sized)
 		}
 	}
-	return cases, nil
+	return cases, s.unusedSetting(cases)
+}
+
+// unusedSetting refuses a setting of mixed that none of the cases has kept.
+func (s sizes) unusedSetting(cases []bench.Case) error {
+	given, d := s.workloads[0].Training, ops.DefaultTraining()
+	for _, setting := range []struct {
+		flag    string
+		changed func(ops.Training) bool
+	}{
+		{"--both-ways", func(t ops.Training) bool { return t.BothWays }},
+		{"--parts", func(t ops.Training) bool { return cmp.Or(t.Parts, d.Parts) != d.Parts }},
+		{"--part-size", func(t ops.Training) bool { return cmp.Or(t.PartBytes, d.PartBytes) != d.PartBytes }},
+		{"--order", func(t ops.Training) bool { return cmp.Or(t.Order, d.Order) != d.Order }},
+	} {
+		if !s.fit && setting.changed(given) && !slices.ContainsFunc(cases, func(c bench.Case) bool { return setting.changed(c.Training) }) {
+			return exit.Usagef("with these phases and ranks, no traffic has a use for %s: leave it out", setting.flag)
+		}
+	}
+	return nil
 }
 
 // fitted rounds a dimension down until it divides among members. Where it can, it keeps

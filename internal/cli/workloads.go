@@ -72,8 +72,12 @@ func (f *benchmarkFlags) readExperts(r *reader) (cases []ops.Case) {
 		r.failf("--preset %s and --tokens %s both give the number of tokens: leave one out", w.preset, w.tokens)
 	case w.scaled && strings.EqualFold(w.phase, "combine"):
 		r.failf("--with-scale is for dispatch, and --phase %s leaves that out: leave one out", w.phase)
+	case w.scaled && strings.EqualFold(w.phase, "dispatch") && f.dtype != "":
+		r.failf("--with-scale sends fp8, so --phase dispatch has no use for --dtype %s: leave it out", f.dtype)
 	case preset == "decode":
 		w.tokens = fmt.Sprint(decodeTokens)
+	case w.preset != "":
+		w.tokens = fmt.Sprint(ops.DefaultExperts().Tokens)
 	}
 	for _, e.Tokens = range sweptSizes(r, "--tokens", w.tokens) {
 		cases = append(cases, ops.Case{Experts: e})

@@ -28,13 +28,14 @@ func array[T float32 | int32](d *desk, name, shape string) []T {
 func TestWorkloadsAndTheirIdentity(t *testing.T) {
 	d := newDesk(t)
 	for line, want := range map[string][]string{
-		"moe --preset decode --hidden 128 --with-scale":         {"fp8e4m3 4 hidden=128 phase=dispatch tokens=128 with-scale=true", "bfloat16 4 hidden=128 phase=combine tokens=128"},
-		"moe --hidden 8 --phase combine --topk 8 --skew 1.5":    {"bfloat16 4 hidden=8 phase=combine skew=1.5 tokens=64"},
-		"attn-a2a --seq 4,8 --layout post_transpose --heads 32": {"float16 4 layout=post-transpose seq=4", "float16 4 layout=post-transpose seq=8"},
-		"mixed -M 1 --rounds 1 --dp 2 --phase round":            {"float16 8 dp=2 phase=round rounds=1"},
-		"mixed -M 1 --rounds 1 -g 3":                            {"float16 3 dp=3 phase=round pp=1 rounds=1 tp=1", "float16 3 dp=3 phase=small pp=1 rounds=1 tp=1"},
-		"summa -M 6 -N 6 -K 6 --mesh 3x2":                       {"float16 6 mesh=3x2"},
-		"summa -M 6 -N 6 -K 6 --mesh 2x3":                       {"float16 6"},
+		"moe --preset decode --hidden 128 --with-scale":            {"fp8e4m3 4 hidden=128 phase=dispatch tokens=128 with-scale=true", "bfloat16 4 hidden=128 phase=combine tokens=128"},
+		"moe --hidden 8 --phase combine --topk 8 --skew 1.5":       {"bfloat16 4 hidden=8 phase=combine skew=1.5 tokens=64"},
+		"attn-a2a --seq 4,8 --layout post_transpose --heads 32":    {"float16 4 layout=post-transpose seq=4", "float16 4 layout=post-transpose seq=8"},
+		"mixed -M 1 --rounds 1 --tp 2 --pp 2 --dp 2 --phase round": {"float16 8 dp=2 phase=round rounds=1"},
+		"mixed -M 1 --rounds 1 --tp 4 --parts 2":                   {"float16 4 parts=2 phase=round pp=1 rounds=1 tp=4", "float16 4 phase=tensor pp=1 rounds=1 tp=4", "float16 4 parts=2 phase=small pp=1 rounds=1 tp=4"},
+		"mixed -M 1 --rounds 1 -g 3":                               {"float16 3 dp=3 phase=round pp=1 rounds=1 tp=1", "float16 3 dp=3 phase=small pp=1 rounds=1 tp=1"},
+		"summa -M 6 -N 6 -K 6 --mesh 3x2":                          {"float16 6 mesh=3x2"},
+		"summa -M 6 -N 6 -K 6 --mesh 2x3":                          {"float16 6"},
 	} {
 		d.expect(line+briefly, exit.OK)
 		d.wantRows("out.csv", "dtype ranks params", want...)
@@ -43,10 +44,12 @@ func TestWorkloadsAndTheirIdentity(t *testing.T) {
 		"moe --experts 10": "8 or 12", "moe --topk 9 --experts 8": "at most 8", "moe --with-scale --hidden 100": "use 128", "moe -d int8": "use float16",
 		"moe --preset decode --tokens 4": "leave one out", "moe --with-scale --phase combine": "is for dispatch", "moe --tokens 0": "whole number",
 		"moe --preset decode --with-scale --phase combine": "is for dispatch",
-		"moe --tokens 1073741824":                          "overflows", "moe -M 8": "no use for -M", "moe --phase both": "choose from dispatch, combine",
+		"moe --tokens 1073741824":                          "too large", "moe -M 8": "no use for -M", "moe --phase both": "choose from dispatch, combine",
 		"attn-a2a --heads 6": "4 or 8", "attn-a2a --seq 2": "use 4", "attn-a2a --seq 1073741824": "overflows", "attn-a2a --format nccl-tests": "no attn-a2a",
 		"mixed --tp 3 -g 4": "there are 4", "mixed -g 1": "no traffic", "mixed --tp 1 --phase tensor": "no traffic", "mixed --part-size 3": "use 4",
-		"mixed --tp 64 --pp 64": "from 1 to 64", "cannon -g 8": "-g 4 or 9", "cannon --mesh 1x4": "square", "summa --mesh 2x4 -g 4": "--mesh 2x2",
+		"mixed -g 2 --both-ways": "use for --both-ways", "mixed --phase tensor --parts 5": "use for --parts", "mixed --parts 9000": "too long a plan",
+		"moe --with-scale --phase dispatch -d float32": "no use for --dtype",
+		"mixed --tp 64 --pp 64 --dp 1":                 "from 1 to 64", "cannon -g 8": "-g 4 or 9", "cannon --mesh 1x4": "square", "summa --mesh 2x4 -g 4": "--mesh 2x2",
 		"summa --mesh 4": "PxQ", "summa --mesh 2x3 -M 6 -N 6 -K 8": "6 panels: use 6 or 12", "summa -M 3": "2 rows of the mesh",
 	} {
 		d.expect(line+briefly, exit.Usage, cause)

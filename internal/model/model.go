@@ -176,7 +176,7 @@ func (q Question) predictor(p *profile.Profile, l layout, algorithm ops.Algorith
 
 func (q Question) target(p *profile.Profile, l layout) ops.Target {
 	sms := max(1, p.GPU.SMs/l.sharing)
-	target := ops.Target{Slices: min(sms, cmp.Or(q.SMs, sms)), StreamSignals: true, Hopper: p.GPU.TMA}
+	target := ops.Target{Slices: min(sms, cmp.Or(q.SMs, sms)), StreamSignals: true, Hopper: p.GPU.TMA, SharedGPU: l.sharing > 1}
 	if l.nodes > 1 {
 		target.NodeSize, target.FirstNode = l.local, true
 	}

@@ -9,10 +9,10 @@ import (
 	"tsbench/ops"
 )
 
-// Shares of a GPU's GEMM rate. Both are estimates.
+// Shares of a GPU's GEMM rate.
 const (
-	float32Share = 1.0 / 13 // without the tensor cores
-	plainShare   = 0.6      // the mma.sync kernel
+	float32Share = 1.0 / 13 // without the tensor cores: an estimate
+	plainShare   = 0.25     // the mma.sync kernel, as measured on an H100
 )
 
 // product is one row block of a Gemm.
