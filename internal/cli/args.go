@@ -14,10 +14,7 @@ import (
 // correctly: the command's own name, then --name=value for each flag, then "--"
 // and the other arguments.
 func normalise(commands []*cli.Command, args []string) ([]string, error) {
-	var every []cli.Flag
-	for _, command := range commands {
-		every = append(every, command.Flags...)
-	}
+	every := everyFlag(commands)
 	at := firstWord(every, args)
 	if at >= 0 && args[at] == "help" {
 		return normalise(commands, append(slices.Delete(slices.Clone(args), at, at+1), "--help"))
@@ -41,6 +38,13 @@ func normalise(commands []*cli.Command, args []string) ([]string, error) {
 		return nil, exit.Usagef("%s takes only flags, and %q is left over: see tsbench %[1]s --help", command.Name, rest[0])
 	}
 	return slices.Concat([]string{command.Name}, flags, []string{"--"}, rest), nil
+}
+
+func everyFlag(commands []*cli.Command) (every []cli.Flag) {
+	for _, command := range commands {
+		every = append(every, command.Flags...)
+	}
+	return every
 }
 
 func withoutCommand(args []string) ([]string, error) {

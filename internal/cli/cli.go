@@ -22,8 +22,6 @@ import (
 	"tsbench/report"
 )
 
-const version = "0.1.0"
-
 // environment is the world outside a command.
 type environment struct {
 	stdout, stderr io.Writer
@@ -47,6 +45,8 @@ func commands(env *environment) []*cli.Command {
 		predictCommand(env),
 		fitCommand(env),
 		listCommand(env),
+		completionCommand(env),
+		manCommand(env),
 	)
 }
 
@@ -63,6 +63,10 @@ func Main(args []string, stdout, stderr io.Writer) int {
 func (env *environment) main(ctx context.Context, args []string) int {
 	env.args = args
 	app := newApp(env, commands(env))
+	if len(args) > 0 && args[0] == completeWord {
+		fmt.Fprint(env.stdout, complete(app.Commands, args[1:]))
+		return int(exit.OK)
+	}
 	args, err := normalise(app.Commands, args)
 	if err == nil {
 		err = app.RunContext(ctx, append([]string{app.Name}, args...))
