@@ -2,9 +2,11 @@
 # Runs a suite, compares it with earlier nights, and exits with the verdict.
 set -euo pipefail
 
+me=${0##*/} # the Debian package calls it tsbench-nightly
+
 usage() {
-  cat <<'END'
-Usage: nightly.sh [OPTION...] [-- FLAG OF "tsbench run"...]
+  cat <<END
+Usage: $me [OPTION...] [-- FLAG OF "tsbench run"...]
 
   --dir DIR         where nights are kept (default ~/tsbench-nightly)
   --suite SUITE     a built-in suite or a YAML file (default nightly)
@@ -16,12 +18,27 @@ Usage: nightly.sh [OPTION...] [-- FLAG OF "tsbench run"...]
   --allow-skips     do not fail on skipped or unchecked rows
   --verbose         print a good night's result too, as on a terminal
 
-TSBENCH names the program (default tsbench). Exit codes are tsbench's:
+TSBENCH names the program (default: the one packaged with this script, or else
+tsbench on PATH). Exit codes are tsbench's:
 0 good, 1 could not run, 2 bad input, 3 wrong data, 4 timeout, 5 too slow.
 END
 }
 
-tsbench=${TSBENCH:-tsbench}
+# default_program looks where the Debian package and the tarball put the program.
+# A checkout is no package: a build that lies there may be stale.
+default_program() {
+  local here folder
+  here=$(dirname -- "$(readlink -f -- "$0")")
+  for folder in "$here" "${here%/*}"; do
+    if [[ -f $folder/tsbench && -x $folder/tsbench && ! -e $folder/go.mod ]]; then
+      echo "$folder/tsbench"
+      return
+    fi
+  done
+  echo tsbench
+}
+
+tsbench=${TSBENCH:-$(default_program)}
 dir=${HOME:-.}/tsbench-nightly suite=nightly accept='' prom='' verbose='' mistake=''
 strict=(--strict) backend=(--backend cuda) threshold=() flags=() launch=() across=()
 host=$(uname -n) home='' night='' child='' signalled=0 news=''
@@ -80,7 +97,7 @@ parse() {
 }
 
 fail() {
-  echo "nightly.sh: $2" >&2
+  echo "$me: $2" >&2
   exit "$1"
 }
 
@@ -156,7 +173,7 @@ finish() {
   trap '' INT TERM HUP PIPE
   if [[ -n $prom ]] && ! { metrics "$code" >"$prom.$$" && mv -fT -- "$prom.$$" "$prom"; }; then
     rm -f -- "$prom.$$"
-    echo "nightly.sh: cannot write --prom $prom" >&2
+    echo "$me: cannot write --prom $prom" >&2
     code=$(worst "$code" 1)
   fi
   if [[ -n $night ]]; then

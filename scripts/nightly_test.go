@@ -254,3 +254,33 @@ RANK=0 exec "$@" --rendezvous meet --node a
 	copied.Env = append(copied.Env, "SLURM_STEP_NUM_TASKS=8")
 	s.expect(copied, 2, "start it once with --launch", 1)
 }
+
+func TestTheScriptRunsTheProgramItCameWith(t *testing.T) {
+	s := newSite(t)
+	script, err := os.ReadFile(s.script)
+	s.check(err)
+	put := func(path, content string) {
+		path = filepath.Join(s.dir, path)
+		s.check(os.MkdirAll(filepath.Dir(path), 0o700))
+		s.check(os.WriteFile(path, []byte(content), 0o700))
+	}
+	for _, folder := range []string{"tarball", "usr/bin", "checkout", "path", "chosen"} {
+		put(folder+"/tsbench", "#!/bin/sh\necho ran from "+folder+" >&2\nexit 1\n")
+	}
+	for _, path := range []string{"tarball/scripts/nightly.sh", "usr/bin/tsbench-nightly", "checkout/scripts/nightly.sh"} {
+		put(path, string(script))
+	}
+	put("checkout/go.mod", "")
+	s.check(os.Symlink("tarball/scripts/nightly.sh", filepath.Join(s.dir, "link")))
+	for _, c := range []struct{ script, variable, want string }{
+		{"tarball/scripts/nightly.sh", "", "tarball"},
+		{"link", "", "tarball"},
+		{"usr/bin/tsbench-nightly", "", "usr/bin"},
+		{"checkout/scripts/nightly.sh", "", "path"},
+		{"tarball/scripts/nightly.sh", "chosen/tsbench", "chosen"},
+	} {
+		cmd := exec.Command("bash", c.script, "--dir", "kept", "--prom", "night.prom")
+		cmd.Dir, cmd.Env = s.dir, []string{"TSBENCH=" + c.variable, "PATH=" + filepath.Join(s.dir, "path") + ":" + os.Getenv("PATH")}
+		s.expect(cmd, 1, "ran from "+c.want, 0)
+	}
+}
