@@ -39,11 +39,10 @@ nfpms:
       It needs only the NVIDIA driver. Without one, it runs on the CPU.
     # The program is built without cgo, but loads the driver through glibc's dlopen.
     dependencies: [libc6]
-    umask: 0o022
     contents:
       - {src: scripts/nightly.sh, dst: /usr/bin/tsbench-nightly, file_info: {mode: 0755}}
-      - {src: LICENSE, dst: /usr/share/doc/tsbench/copyright}
-      - {src: LICENSE, dst: /usr/share/doc/tsbench/LICENSE}
+      - {src: LICENSE, dst: /usr/share/doc/tsbench/copyright, file_info: {mode: 0644}}
+      - {src: LICENSE, dst: /usr/share/doc/tsbench/LICENSE, file_info: {mode: 0644}}
       - {src: build/package/doc, dst: /usr/share/doc/tsbench}
       - {src: build/package/tsbench.1.gz, dst: /usr/share/man/man1/tsbench.1.gz}
       - {src: build/package/completions/tsbench.bash, dst: /usr/share/bash-completion/completions/tsbench}
