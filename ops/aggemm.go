@@ -56,8 +56,10 @@ func (b builder) gatherFused() (*plan.Program, error) {
 	}
 	shard := sized(b.M / int64(b.Members))
 	runs := pieces(shard.Bytes, int64(band(s.engine, s.slices))*tileRows(s.engine), mostPieces)
+	// Rows that the first two waves of tiles need are fetched at full speed.
+	columns, headStart := b.N/int64(b.Members), int64(s.slices)*tileRows(s.engine)*tileRows(s.engine)
 	return b.fusedProgram(s, firstShardFlag, func(m plan.Member) ([]plan.Step, []plan.RowBlock) {
-		blocks := one(b.shardRows(m, m, shard))
+		blocks, before := one(b.shardRows(m, m, shard)), shard.Bytes
 		steps := []plan.Step{plan.Signal{Flag: flagReady, To: b.others(m), Value: nth(1), Relaxed: true}}
 		for _, peer := range b.others(m) {
 			steps = append(steps, plan.Wait{Flag: flagReady, From: one(peer), Value: nth(1)})
@@ -66,7 +68,10 @@ func (b builder) gatherFused() (*plan.Program, error) {
 				block.Waits = one(plan.Wait{Flag: flagArrived, From: one(m), Value: arrival, Slices: s.lane})
 				blocks = append(blocks, block)
 				fetch := laneMove(one(b.row(bufferA, peer, run.Offset, b.K)), one(block.A), run.Bytes*b.K*b.Type.Size(), s.lane)
-				steps = append(steps, b.paced(fetch, s, fetchShare(b.N/int64(b.Members))), plan.Signal{Flag: flagArrived, To: one(m), Value: arrival})
+				if before += run.Bytes; (before-run.Bytes)*columns >= headStart {
+					fetch = b.paced(fetch, s, fetchShare(columns))
+				}
+				steps = append(steps, fetch, plan.Signal{Flag: flagArrived, To: one(m), Value: arrival})
 			}
 		}
 		return append(steps,
@@ -89,4 +94,4 @@ func (b builder) gatherChunked(m plan.Member) (copies, products []plan.Step) {
 
 // fetchShare is the 32nds of an H100's spare warps that keep just ahead of a product, which takes
 // the longer over a row the more columns it has.
-func fetchShare(columns int64) int64 { return max(8, plan.Pieces(16<<10, columns)) }
+func fetchShare(columns int64) int64 { return max(8, plan.Pieces(17<<10, columns)) }

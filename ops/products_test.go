@@ -88,3 +88,15 @@ func TestAnUnalignedShapeSaysThatThePlainKernelRan(t *testing.T) {
 		t.Errorf("got %+v", p)
 	}
 }
+
+func TestOnlyASharedGPUPacesFetchesAndOnlyAfterAHeadStart(t *testing.T) {
+	busy := func(rows int64, shared bool) int64 {
+		op := Find("ag-gemm")
+		p, _ := op.Plan(op.Algorithms()[0], shaped(op, 4, rows, 1024, 8192), Target{Slices: 33, Hopper: true, SharedGPU: shared}, Tuning{})
+		move := p.Lanes[0][0].Steps[2].(plan.Move)
+		return min(32, plan.Pieces(move.Bytes, move.Tile))
+	}
+	if got := [3]int64{busy(2048, true), busy(2048, false), busy(512, true)}; got != [3]int64{17, 32, 32} {
+		t.Errorf("the first fetch keeps %v slices busy", got)
+	}
+}

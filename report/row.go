@@ -111,7 +111,11 @@ func (r *Row) Under(percent float64) bool {
 
 // FarBelow reports whether the row is slower than expected by more than the model errs.
 func (r *Row) FarBelow() bool {
-	const percent, slackUS = 65, 5
+	const percent = 65
+	slackUS := 5.0
+	if r.K > 0 { // the model leaves out the time that a GEMM's first tiles take to fill
+		slackUS = 30
+	}
 	return r.Under(percent) && *r.TimeUS-*r.ExpectedUS > slackUS
 }
 
