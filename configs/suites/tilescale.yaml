@@ -1,4 +1,4 @@
-description: The default shapes of TileScale's distributed benchmarks
+description: The operations of TileScale's distributed benchmarks, at tsbench's default shapes
 
 defaults:
   dtype: float16

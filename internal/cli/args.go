@@ -90,7 +90,7 @@ func findCommand(commands []*cli.Command, name string) (*cli.Command, error) {
 		}
 		names = append(names, command.Name)
 	}
-	if near := nearest(plainName(name), names); near != "" {
+	if near := nearest(strings.TrimSuffix(plainName(name), "perf"), names); near != "" { // as nccl-tests' programs end
 		return nil, exit.Usagef("unknown command %q: did you mean %s?", name, near)
 	}
 	return nil, exit.Usagef("unknown command %q: choose from %s", name, strings.Join(names, ", "))
@@ -164,6 +164,11 @@ func unknownFlag(command *cli.Command, every []cli.Flag, name string) error {
 	var names []string
 	for _, flag := range command.Flags {
 		names = append(names, flag.Names()...)
+	}
+	// These are nccl-tests' spellings. Its one-letter flags are no misspellings of ours.
+	own, foreign := map[string]string{"ngpus": "ranks", "datatype": "dtype", "warmup_iters": "warmup", "G": "clock", "m": "inner", "T": "timeout", "J": "json"}[name]
+	if foreign && slices.Contains(names, own) {
+		return exit.Usagef("unknown flag %s: the nearest to nccl-tests' %[1]s is %s", dashed(name), dashed(own))
 	}
 	if near := nearest(name, names); near != "" {
 		return exit.Usagef("unknown flag %s: did you mean %s?", dashed(name), dashed(near))

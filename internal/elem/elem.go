@@ -62,7 +62,7 @@ func (t Type) Tiny() float64 { return t.Decode(1) }
 // ParseType reads a type's name or one of its usual short forms.
 func ParseType(name string) (Type, error) {
 	aliases := map[string]Type{"half": Float16, "fp16": Float16, "bf16": BFloat16,
-		"float": Float32, "fp32": Float32, "double": Float64, "fp64": Float64}
+		"float": Float32, "fp32": Float32, "double": Float64, "fp64": Float64, "f8e4m3": FP8E4M3, "f8e5m2": FP8E5M2}
 	if t, ok := aliases[strings.ToLower(name)]; ok {
 		return t, nil
 	}

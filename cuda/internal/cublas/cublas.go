@@ -143,13 +143,21 @@ func (l *Library) Plan(h Handle, p Problem) (*Matmul, error) {
 	do(c.DescSet(m.op, transposeA, new(uint64(1)), narrow))
 	do(c.PreferenceSet(preference, mostWorkspace, new(uint64(WorkspaceBytes)), 8))
 	do(c.PreferenceSet(preference, reductionMask, new(uint64(inComputeType)), narrow))
-	for i, address := range []driver.Pointer{p.B, p.A, p.Out, p.Out} {
-		address |= 256
-		do(c.PreferenceSet(preference, firstAlignment+int32(i), new(uint64(address&-address)), narrow))
-	}
 	var ranked [32]Heuristic
-	do(c.Heuristic(h, m.op, m.b, m.a, m.out, m.out, preference, int32(len(ranked)), &ranked[0], &found))
-	best := slices.IndexFunc(ranked[:found], func(h Heuristic) bool { return p.MostCluster == 0 || l.cluster(h) <= p.MostCluster })
+	best := -1
+	// If all of its choices have large clusters, it is told that the matrices are not aligned,
+	// which leaves only the kernels of older chips.
+	for _, most := range []driver.Pointer{256, 4} {
+		for i, address := range []driver.Pointer{p.B, p.A, p.Out, p.Out} {
+			address |= most
+			do(c.PreferenceSet(preference, firstAlignment+int32(i), new(uint64(address&-address)), narrow))
+		}
+		do(c.Heuristic(h, m.op, m.b, m.a, m.out, m.out, preference, int32(len(ranked)), &ranked[0], &found))
+		best = slices.IndexFunc(ranked[:found], func(h Heuristic) bool { return p.MostCluster == 0 || l.cluster(h) <= p.MostCluster })
+		if m.Restricted = m.Restricted || best != 0; best >= 0 {
+			break
+		}
+	}
 	if failure == nil && best < 0 {
 		failure = fmt.Errorf("cuBLASLt has no algorithm for %d x %d x %d that can run here", p.M, p.N, p.K)
 	}
@@ -157,7 +165,7 @@ func (l *Library) Plan(h Handle, p Problem) (*Matmul, error) {
 		m.Close()
 		return nil, failure
 	}
-	m.best, m.Restricted = ranked[best], best > 0
+	m.best = ranked[best]
 	return m, nil
 }
 

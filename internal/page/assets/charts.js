@@ -23,6 +23,7 @@ const DRAWN_AT_ONCE = 12;
 const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"];
 const DASHES = [[], [8, 4], [2, 3]];
 const BORDERS = ["solid", "dashed", "dotted"]; // the same, for the legend
+const EXPECTED = ", expected"; // ends the name of a line of expected values
 const AXIS = { stroke: "#5c6570", font: "11px system-ui, sans-serif", grid: { stroke: "#eceff2", width: 1 }, ticks: { show: false } };
 
 /** @type {(value: number) => string} */
@@ -94,15 +95,27 @@ function points({ y, gaps, base }) {
   return values;
 }
 
-/** @type {(chart: Chart, series: Series, index: number) => uPlot.Series} */
-function line(chart, series, index) {
-  const stroke = COLOURS[index % COLOURS.length];
+/**
+ * An expected line has the colour of the one that it is for, and dots.
+ * @type {(chart: Chart, series: Series) => {stroke: string, dash: number, expected: boolean}}
+ */
+function look(chart, series) {
+  const expected = series.name.endsWith(EXPECTED);
+  const measured = chart.series.map(({ name }) => name).filter((name) => !name.endsWith(EXPECTED));
+  const index = Math.max(0, measured.indexOf(expected ? series.name.slice(0, -EXPECTED.length) : series.name));
+  const dash = expected ? DASHES.length - 1 : Math.floor(index / COLOURS.length) % DASHES.length;
+  return { stroke: COLOURS[index % COLOURS.length], dash, expected };
+}
+
+/** @type {(chart: Chart, series: Series) => uPlot.Series} */
+function line(chart, series) {
+  const { stroke, dash, expected } = look(chart, series);
   return {
     label: series.name,
     stroke,
-    width: 1.75,
-    dash: DASHES[Math.floor(index / COLOURS.length) % DASHES.length],
-    points: { show: chart.x.length <= 60, size: 5, fill: stroke },
+    width: expected ? 1 : 1.75,
+    dash: DASHES[dash],
+    points: { show: chart.x.length <= (expected ? 1 : 60), size: 5, fill: stroke },
     value(_plot, value, _series, at) {
       const measured = at === null ? null : series.y[at];
       if (measured === null) return "";
@@ -121,7 +134,7 @@ function draw(figure) {
       width: figure.clientWidth,
       height: HEIGHT,
       padding: [10, 32, 0, 0],
-      legend: { markers: { dash: (_plot, at) => BORDERS[Math.floor((at - 1) / COLOURS.length) % BORDERS.length] } },
+      legend: { markers: { dash: (_plot, at) => BORDERS[look(chart, chart.series[at - 1]).dash] } },
       scales: { x: { time: false }, y: yScale(chart) },
       axes: [
         xAxis(chart),
@@ -129,7 +142,7 @@ function draw(figure) {
       ],
       series: [
         { label: trend ? "run" : "size", value: (_plot, _value, _series, at) => (at === null ? "" : chart.labels[at]) },
-        ...chart.series.map((series, index) => line(chart, series, index)),
+        ...chart.series.map((series) => line(chart, series)),
       ],
     },
     [trend ? chart.x : chart.x.map(Math.log2), ...chart.series.map(points)],
