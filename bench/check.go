@@ -79,44 +79,59 @@ func (t *trial) checkExactly(e *entry) (found finding, err error) {
 		batches = append(batches, e.inner)
 	}
 	var queued []watched
+	flush := func() error {
+		more, err := t.collect(queued)
+		found.add(more)
+		queued = nil
+		return err
+	}
 	for i, calls := range batches {
 		if i%queuedRounds == 0 {
 			if err := t.stage(e, i+1, min(i+queuedRounds, len(batches))); err != nil {
 				return found, err
 			}
 		}
-		queued = append(queued, t.queueRound(e, i+1, calls)...)
+		t.queueInputs(i+1, calls == 1)
+		// In a batch, a rank may have two calls' kernels waiting on a shared GPU. Together those
+		// can reach every SM, and a rank that still had to fill its inputs might never start to.
+		if calls > 1 {
+			if err := flush(); err != nil {
+				return found, err
+			}
+		}
+		queued = append(queued, t.queueCalls(e, i+1, calls)...)
 		last := i == len(batches)-1
 		if last {
 			queued = append(queued, t.verify(guards)...)
 		}
 		if last || (i+1)%queuedRounds == 0 {
-			more, err := t.collect(queued)
-			if err != nil {
+			if err := flush(); err != nil {
 				return found, err
 			}
-			found.add(more)
-			queued = nil
 		}
 	}
 	return found, nil
 }
 
-func (t *trial) queueRound(e *entry, round, calls int) []watched {
-	recipe := t.checkRecipe(round)
-	outputs := t.outputs(recipe)
-	if int(t.member) == (round-1)%t.GroupSize {
+// queueInputs readies a round's buffers. With late, one member is held back first.
+func (t *trial) queueInputs(round int, late bool) {
+	if late && int(t.member) == (round-1)%t.GroupSize {
 		t.device.Pause(lateness)
 	}
-	for _, output := range outputs {
+	recipe := t.checkRecipe(round)
+	for _, output := range t.outputs(recipe) {
 		t.device.Poison(output.Span)
 	}
 	t.fillInputs(recipe)
+}
+
+func (t *trial) queueCalls(e *entry, round, calls int) []watched {
+	recipe := t.checkRecipe(round)
 	e.program.Run(calls)
 	if round == 1 {
 		t.injectFlip(e, recipe)
 	}
-	spans := slices.Concat(outputs, t.keptInputs(recipe))
+	spans := slices.Concat(t.outputs(recipe), t.keptInputs(recipe))
 	for i := range spans {
 		spans[i].name += fmt.Sprintf(" in round %d", round)
 	}
