@@ -184,3 +184,10 @@ func TestProcessesShareGPUsOnlyWhenAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestAGPUOlderThanAmpereIsRefused(t *testing.T) {
+	p := (&drivertest.Machine{Major: 7}).Process(0)
+	if _, err := newBackend(Config{Ranks: 1}, p.Load, p.LoadNCCL); err == nil || !strings.Contains(err.Error(), "needs sm_80") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -55,7 +56,7 @@ func (p *Process) bindDevices(api *driver.API) {
 	api.DeviceTotalMem = func(bytes *int64, _ driver.Device) driver.Result { return query(func() { *bytes = memoryBytes }) }
 	api.DeviceGetAttribute = func(value *int32, which driver.Attribute, _ driver.Device) driver.Result {
 		return query(func() {
-			*value = map[driver.Attribute]int32{driver.Multiprocessors: sms, driver.L2Bytes: 64 << 10, driver.Major: 9,
+			*value = map[driver.Attribute]int32{driver.Multiprocessors: sms, driver.L2Bytes: 64 << 10, driver.Major: cmp.Or(p.Major, 9),
 				driver.MostSharedBytes: sharedBytes, driver.StreamMemOps64: 1}[which]
 		})
 	}

@@ -17,6 +17,7 @@ const refused driver.Result = 1
 
 // Machine is some GPUs, and the processes that use them.
 type Machine struct {
+	Major int32 // of its GPUs' compute capability; 0 is 9
 	// Peers reports whether one GPU may be given access to another.
 	Peers func(from, to int) bool
 	// Touches lists the memory that a launch uses. read returns what was copied to a place.

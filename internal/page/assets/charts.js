@@ -115,7 +115,7 @@ function line(chart, series) {
     stroke,
     width: expected ? 1 : 1.75,
     dash: DASHES[dash],
-    points: { show: chart.x.length <= (expected ? 1 : 60), size: 5, fill: stroke },
+    points: { show: expected ? series.y.filter((y) => y !== null).length === 1 : chart.x.length <= 60, size: 5, fill: stroke },
     value(_plot, value, _series, at) {
       const measured = at === null ? null : series.y[at];
       if (measured === null) return "";
