@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -176,16 +175,28 @@ func TestBuiltInSuitesFitUsualRanks(t *testing.T) {
 	if got := fmt.Sprint(configs.Suites()); got != "[llm nightly smoke tilescale]" {
 		t.Errorf("the suites are %s", got)
 	}
-	// Cannon needs a square, and the others someone to work with.
-	needRanks := regexp.MustCompile(`(?m)^.*\b(cannon|mixed|put|get|signal|barrier)\b.*\n`)
-	count := func() int { return strings.Count(needRanks.ReplaceAllString(d.stdout.String(), ""), "\n") }
 	for _, name := range configs.Suites() {
 		d.expect("run --dry-run "+name, exit.OK)
-		lines := count()
+		usual := d.stdout.String()
 		for _, ranks := range []int{1, 2, 3, 6, 8, 12, 16, 32, 64} {
 			d.expect(fmt.Sprintf("run --dry-run %s -g %d", name, ranks), exit.OK)
-			if got := count(); got != lines || d.stderr.Len() > 0 {
-				t.Errorf("%s has %d lines with %d ranks, want %d\n%s", name, got, ranks, lines, &d.stderr)
+			want := strings.Count(usual, "\n")
+			if name == "smoke" && ranks == 1 {
+				want -= 5 // the one-sided cases
+			}
+			if !slices.Contains([]int{1, 16, 64}, ranks) { // they form no square
+				want -= strings.Count(usual, "cannon")
+			}
+			switch mixed := strings.Count(usual, "mixed"); {
+			case ranks == 1:
+				want -= mixed
+			case ranks%2 == 1 && name != "smoke": // it has no tensor groups and no pipeline
+				want -= mixed / 2
+			case ranks%4 == 2 && name != "smoke": // it has no pipeline
+				want -= mixed / 4
+			}
+			if got := strings.Count(d.stdout.String(), "\n"); got != want || d.stderr.Len() > 0 {
+				t.Errorf("%s has %d lines with %d ranks, want %d\n%s", name, got, ranks, want, &d.stderr)
 			}
 		}
 		if name == "nightly" && strings.Contains(d.stdout.String(), ops.Auto) {
@@ -203,6 +214,7 @@ func TestSmokeCoversEveryOperation(t *testing.T) {
 			t.Errorf("smoke has no good row of %s", op.Name)
 		}
 	}
+	d.expect("run smoke -g 2 --strict", exit.OK)
 	d.expect("run smoke -g 1 --strict", exit.OK)
 }
 
