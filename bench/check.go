@@ -40,11 +40,6 @@ func (t *trial) check(e *entry) error {
 		}
 		found.add(exact)
 	}
-	if t.Rounds == 0 && t.DumpDir != "" { // what the outputs are depends on the algorithm
-		if err := t.stage(e, 1, 0); err != nil {
-			return err
-		}
-	}
 	if t.Rounds > 0 || t.DumpDir != "" {
 		sampled, err := t.checkRandomCall(e)
 		if err != nil {

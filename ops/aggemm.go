@@ -50,7 +50,7 @@ func (b builder) shardRows(m, owner plan.Member, rows plan.Extent) plan.RowBlock
 // order that they will be needed.
 func (b builder) gatherFused() (*plan.Program, error) {
 	const mostPieces = 8 // of a shard; each costs the lane a fence
-	s, err := b.split(min(b.Members-1, 1) * max(1, b.Slices/8))
+	s, err := b.split(b.fetchers())
 	if err != nil {
 		return nil, err
 	}

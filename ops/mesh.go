@@ -66,14 +66,17 @@ func onMesh(name, summary, fused string) *Op {
 			},
 			workspace:   func(c Case) int64 { return (c.M/c.mesh().P + c.N/c.mesh().Q) * c.K },
 			multiplying: multiplying(builder.wholeRows),
-			communicating: []Algorithm{{Name: Serial, build: gathering(Serial, false)}, {Name: NCCL, Reach: Network, build: gathering(NCCL, false)},
-				{Name: unfused, build: unfusedPanels(false)}},
+			communicating: []Algorithm{
+				{Name: Serial, build: gathering(builder.gatherBlocks, false)},
+				{Name: NCCL, Reach: Network, build: gathering(builder.gatherBlocksByNCCL, false)},
+				{Name: unfused, build: unfusedPanels(false)},
+			},
 		},
 		algorithms: []Algorithm{
 			{Name: Fused, Summary: fused, UsesSMs: true, OwnGemm: true, build: builder.multiplyPanels},
 			{Name: unfused, Summary: "fetch what fused does, and only then multiply as it does", UsesSMs: true, build: unfusedPanels(true)},
-			{Name: Serial, Summary: "fetch every block, and then call cuBLASLt once", UsesSMs: true, build: gathering(Serial, true)},
-			{Name: NCCL, Summary: "the baseline: NCCL gathers along rows and columns, and then cuBLASLt", UsesSMs: true, Reach: Network, build: gathering(NCCL, true)},
+			{Name: Serial, Summary: "fetch every block, and then call cuBLASLt once", UsesSMs: true, build: gathering(builder.gatherBlocks, true)},
+			{Name: NCCL, Summary: "the baseline: NCCL gathers along rows and columns, and then cuBLASLt", UsesSMs: true, Reach: Network, build: gathering(builder.gatherBlocksByNCCL, true)},
 		},
 	})
 }
@@ -132,12 +135,9 @@ func (b builder) wholeRows(m plan.Member) plan.RowBlock {
 }
 
 // gathering does not overlap. It joins the blocks, a member's own too, for one product over all of K.
-func gathering(name string, multiply bool) func(builder) (*plan.Program, error) {
+func gathering(gather func(builder) *plan.Program, multiply bool) func(builder) (*plan.Program, error) {
 	return func(b builder) (*plan.Program, error) {
-		p := b.gatherBlocks()
-		if name == NCCL {
-			p = b.gatherBlocksByNCCL()
-		}
+		p := gather(b)
 		for m := range members(b.planned()) {
 			if lane := &p.Lanes[m][0]; multiply {
 				lane.Steps = append(lane.Steps, b.gemm(plan.CuBLAS, m, 0, b.wholeRows(m)))

@@ -63,7 +63,7 @@ func (w panelWalk) fetch(o operand, m plan.Member, step int64, rows plan.Extent,
 		supplied.Flag, supplied.Value = flagArrived, nth(arrival-len(w.rows)-len(w.columns))
 	}
 	move := w.copySlab(w.from(w.place(o, supplier, panel), rows.Offset, 0), w.from(w.place(o, m, panel), rows.Offset, 0), rows.Bytes, w.depth)
-	move.Tile = laneMove(nil, nil, move.Bytes, w.lane).Tile
+	move.Tile = laneGrain().tile(move.Bytes, w.lane)
 	if arrival > 1+len(w.columns) { // the first waves are under way
 		move = w.paced(move, w.split, 2*fetchShare(min(w.M/w.mesh().P, w.N/w.mesh().Q)))
 	}
@@ -79,23 +79,25 @@ func (w panelWalk) fetch(o operand, m plan.Member, step int64, rows plan.Extent,
 func (b builder) walk(plainLane int) (panelWalk, error) {
 	const mostPieces = 8 // of each operand; each costs the lane a fence
 	s, err := b.split(plainLane)
-	mesh, wave := b.mesh(), plan.RoundUp(int64(band(s.engine, max(0, s.slices)))*tileRows(s.engine), tileRows(plan.Hopper))
+	if err != nil {
+		return panelWalk{}, err
+	}
+	mesh, wave := b.mesh(), plan.RoundUp(int64(band(s.engine, s.slices))*tileRows(s.engine), tileRows(plan.Hopper))
 	return panelWalk{builder: b, split: s, panels: mesh.panels(), depth: b.K / mesh.panels(),
-		rows: pieces(b.M/mesh.P, wave, mostPieces), columns: pieces(b.N/mesh.Q, wave, mostPieces)}, err
+		rows: pieces(b.M/mesh.P, wave, mostPieces), columns: pieces(b.N/mesh.Q, wave, mostPieces)}, nil
 }
 
-func sumsBuffer(g plan.Gemm) plan.Buffer {
-	return plan.Buffer{Name: "the partial sums", Kind: plan.Scratch, Bytes: g.SumsBytes()}
+func (w panelWalk) sumsBuffer() plan.Buffer {
+	return plan.Buffer{Name: "the partial sums", Kind: plan.Scratch, Bytes: w.product(0).SumsBytes()}
 }
 
 func (b builder) multiplyPanels() (*plan.Program, error) {
-	w, err := b.walk(min(b.Members-1, 1) * max(1, b.Slices/8))
+	w, err := b.walk(b.fetchers())
 	if err != nil {
 		return nil, err
 	}
 	p := b.lodged(w.split, firstShardFlag, w.steps)
-	_, g := w.steps(0)
-	p.Buffers = append(p.Buffers, sumsBuffer(g))
+	p.Buffers = append(p.Buffers, w.sumsBuffer())
 	return p, nil
 }
 
@@ -131,31 +133,48 @@ func unfusedPanels(multiply bool) func(builder) (*plan.Program, error) {
 
 // appendProducts has each member multiply once its lane has ended.
 func (w panelWalk) appendProducts(p *plan.Program) {
-	w.lane = 1 // of the steps that are thrown away
+	p.Buffers, p.Note = append(p.Buffers, w.sumsBuffer()), w.note
 	for m := range members(w.Members) {
-		_, g := w.steps(m)
-		for i := range g.Blocks {
-			g.Blocks[i].Waits = nil
-		}
-		if p.Lanes[m][0].Steps = append(p.Lanes[m][0].Steps, g); m == 0 {
-			p.Buffers, p.Note = append(p.Buffers, sumsBuffer(g)), w.note
-		}
-		p.Lanes[m][0].Slices = w.slices
+		lane := &p.Lanes[m][0]
+		lane.Slices, lane.Steps = w.slices, append(lane.Steps, w.product(m))
 	}
 }
 
+// product is m's, as yet without waits.
+func (w panelWalk) product(m plan.Member) plan.Gemm {
+	left, right := w.operands(m)
+	g := w.gemm(w.engine, m, w.slices)
+	g.K, g.Sums = w.depth, plan.Ref{Buffer: BufferWorkspace + 1, Member: m}
+	for step := range w.panels {
+		a, b := w.place(left, m, w.panel(m, step)), w.place(right, m, w.panel(m, step))
+		g.Panels = append(g.Panels, plan.Panel{B: b.Ref, APitch: a.pitch, BPitch: b.pitch})
+		multiply := func(rows, columns plan.Extent) {
+			block := plan.RowBlock{Rows: rows.Bytes, Columns: columns, A: w.from(a, rows.Offset, 0).Ref}
+			if step == w.panels-1 {
+				block.Out = one(w.row(bufferOut, m, rows.Offset, right.rows))
+			}
+			g.Blocks = append(g.Blocks, block)
+		}
+		for _, columns := range w.columns {
+			multiply(w.rows[0], columns)
+		}
+		for _, rows := range w.rows[1:] {
+			multiply(rows, sized(right.rows))
+		}
+	}
+	return g
+}
+
+// steps returns m's fetches, and a product that waits for them. After a panel's first piece
+// of A, each piece is the last that the next block needs.
 func (w panelWalk) steps(m plan.Member) (steps []plan.Step, g plan.Gemm) {
 	left, right := w.operands(m)
 	peers := slices.DeleteFunc(w.others(m), func(peer plan.Member) bool {
 		return !left.line.Has(plan.Rank(peer)) && !right.line.Has(plan.Rank(peer))
 	})
-	g = w.gemm(w.engine, m, w.slices)
-	g.K, g.Sums = w.depth, plan.Ref{Buffer: BufferWorkspace + 1, Member: m}
-	steps = []plan.Step{plan.Signal{Flag: flagReady, To: peers, Value: nth(1), Relaxed: true}}
-	arrival := 0
+	steps, g = []plan.Step{plan.Signal{Flag: flagReady, To: peers, Value: nth(1), Relaxed: true}}, w.product(m)
+	arrival, blocks := 0, g.Blocks
 	for step := range w.panels {
-		a, b := w.place(left, m, w.panel(m, step)), w.place(right, m, w.panel(m, step))
-		g.Panels = append(g.Panels, plan.Panel{B: b.Ref, APitch: a.pitch, BPitch: b.pitch})
 		var waits []plan.Wait // for the latest piece, and so for all before it
 		fetch := func(o operand, rows plan.Extent) {
 			arrival++
@@ -163,22 +182,15 @@ func (w panelWalk) steps(m plan.Member) (steps []plan.Step, g plan.Gemm) {
 				steps, waits = append(steps, more...), one(plan.Wait{Flag: flagArrived, From: one(m), Value: nth(arrival), Slices: w.lane})
 			}
 		}
-		multiply := func(rows, columns plan.Extent) {
-			block := plan.RowBlock{Rows: rows.Bytes, Columns: columns, A: w.from(a, rows.Offset, 0).Ref, Waits: waits}
-			if step == w.panels-1 {
-				block.Out = one(w.row(bufferOut, m, rows.Offset, right.rows))
+		feed := func(o operand, pieces []plan.Extent) {
+			for _, rows := range pieces {
+				fetch(o, rows)
+				blocks[0].Waits, blocks = waits, blocks[1:]
 			}
-			g.Blocks = append(g.Blocks, block)
 		}
 		fetch(left, w.rows[0])
-		for _, columns := range w.columns {
-			fetch(right, columns)
-			multiply(w.rows[0], columns)
-		}
-		for _, rows := range w.rows[1:] {
-			fetch(left, rows)
-			multiply(rows, sized(right.rows))
-		}
+		feed(right, w.columns)
+		feed(left, w.rows[1:])
 	}
 	return append(steps, plan.Signal{Flag: flagDone, To: peers, Value: nth(1), Relaxed: true}, plan.Wait{Flag: flagDone, From: peers, Value: nth(1)}), g
 }

@@ -16,7 +16,6 @@ type Experts struct {
 	Tokens, Hidden, Count, TopK int64   // Tokens is for each member
 	Skew                        float64 // expert e is chosen in proportion to 1/(e+1)^Skew
 	Scaled                      bool    // dispatch sends fp8, with a float32 scale for each 128 values
-	Seed                        uint64  // of the rounds of the check
 
 	sent [][]int64 // rows in the timed call, by sender and receiver
 }

@@ -21,7 +21,7 @@ type routing struct {
 // the timed round's out to other tokens. The timed round ignores the seed, because it sets the
 // case's size, which is part of its identity.
 func routeTokens(c Case, round Round) routing {
-	r := routing{Experts: c.Experts, key: pattern.Mix(pattern.Mix(c.Experts.Seed) + uint64(round.Round))}
+	r := routing{Experts: c.Experts, key: pattern.Mix(pattern.Mix(round.Seed) + uint64(round.Round))}
 	key, shift := r.key, int64(0)
 	if round.CountsGiven || round.Round == 0 {
 		key, shift = pattern.Mix(math.MaxUint64), int64(round.Round)

@@ -233,9 +233,14 @@ func nth(n int) plan.Counter { return plan.Counter{Base: n} }
 
 // laneMove is a move that a lane's slices share evenly.
 func laneMove(src, dst []plan.Ref, bytes int64, slices int) plan.Move {
-	// A lodger's threads move 24 KiB at a time on spare warps, and 96 KiB on a whole block.
-	return plan.Move{Src: src, Dst: dst, Bytes: bytes, Tile: grain{least: 4 << 10, most: 96 << 10}.tile(bytes, slices)}
+	return plan.Move{Src: src, Dst: dst, Bytes: bytes, Tile: laneGrain().tile(bytes, slices)}
 }
+
+// A lodger's threads move 24 KiB at a time on spare warps, and 96 KiB on a whole block.
+func laneGrain() grain { return grain{least: 4 << 10, most: 96 << 10} }
+
+// fetchers is the SMs that fetch operands beside the plain kernel.
+func (b builder) fetchers() int { return min(b.Members-1, 1) * max(1, b.Slices/8) }
 
 // paced gives a fetch only so many of a lane's slices, in 32nds, where that pays. On a shared GPU,
 // a fetch that runs far ahead of the product only starves it of memory. A link's rate is not

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tsbench/internal/elem"
+	"tsbench/internal/pattern"
 	"tsbench/internal/plan"
 )
 
@@ -115,7 +116,8 @@ func TestARoundChangesTheCountsUnlessTheyWereGiven(t *testing.T) {
 
 func TestTheSeedLeavesTheSizeOfMoEAlone(t *testing.T) {
 	size := func(seed uint64) int64 {
-		return completed(t, Find("moe"), Case{Type: elem.BFloat16, Members: 4, Experts: Experts{Tokens: 400, TopK: 2, Seed: seed}}).Bytes
+		c := completed(t, Find("moe"), Case{Type: elem.BFloat16, Members: 4, Experts: Experts{Tokens: 400, TopK: 2}})
+		return MatrixBytes(routeTokens(c, Round{Recipe: pattern.Recipe{Seed: seed}}).counts()) * c.rowBytes()
 	}
 	if size(2) != size(3) {
 		t.Errorf("got %d and %d bytes", size(2), size(3))

@@ -166,7 +166,7 @@ func (s sizes) primitives(c bench.Case) (cases []bench.Case, err error) {
 // completeWorkloads returns a copy of a case for each of a workload's sizes and phases.
 func (s sizes) completeWorkloads(c bench.Case, seed uint64) (cases []bench.Case, err error) {
 	for _, problem := range s.workloads {
-		problem.Type, problem.Members, problem.Experts.Seed, problem.Training.Seed = c.Type, c.Members, seed, seed
+		problem.Type, problem.Members, problem.Training.Seed = c.Type, c.Members, seed
 		if a, e, members := &problem.Attention, &problem.Experts, int64(c.Members); s.fit {
 			a.Seq, a.Heads = fitted(cmp.Or(a.Seq, ops.DefaultAttention().Seq), members, false), fitted(cmp.Or(a.Heads, ops.DefaultAttention().Heads), members, false)
 			e.Count = fitted(cmp.Or(e.Count, ops.DefaultExperts().Count), members, false)

@@ -76,8 +76,9 @@ func QuestionOf(p *profile.Profile, row *report.Row, gpus int) (q Question, err 
 }
 
 func (q Question) hasShape() bool {
-	for name, n := range map[string]int64{"M": q.M, "N": q.N, "K": q.K} {
-		if n < 1 || n > 1<<25 || strings.Contains(q.Op.Product.Splits, name) && n%int64(q.Members) != 0 {
+	parts := q.Op.Product.Parts(q.Case)
+	for i, n := range []int64{q.M, q.N, q.K} {
+		if n < 1 || n > 1<<25 || n%parts[i] != 0 {
 			return false
 		}
 	}
