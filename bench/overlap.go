@@ -3,6 +3,7 @@ package bench
 import (
 	"slices"
 
+	"tsbench/internal/rates"
 	"tsbench/internal/sheet/display"
 	"tsbench/ops"
 	"tsbench/report"
@@ -104,11 +105,10 @@ func (t *trial) fillFromParts(row *report.Row) (note string) {
 		return "neither serial nor nccl ran, so there is nothing to measure overlap against"
 	}
 	row.CommUS, row.SerialUS, row.Speedup = comm.TimeUS, serial.TimeUS, new(*serial.TimeUS / *row.TimeUS)
-	exposed := *serial.TimeUS - *gemm.TimeUS
-	if exposed <= noise(serial)+noise(gemm) {
+	if *serial.TimeUS-*gemm.TimeUS <= noise(serial)+noise(gemm) {
 		return "communication adds less to the GEMM than the noise, so overlap is left empty"
 	}
-	row.OverlapPct = new(100 * (1 - (*row.TimeUS-*gemm.TimeUS)/exposed))
+	row.OverlapPct = new(rates.HiddenPct(*row.TimeUS, *gemm.TimeUS, *serial.TimeUS))
 	return ""
 }
 

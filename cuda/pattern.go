@@ -10,9 +10,6 @@ import (
 )
 
 func (d *device) Stage(tables []*pattern.Table) error {
-	if err := d.agree(); err != nil { // freeing would wait for another rank's kernels
-		return err
-	}
 	var words []uint32
 	for _, table := range tables {
 		words = append(words, table.Words...)

@@ -112,7 +112,7 @@ func (f forecast) fillOverlap(row *report.Row, q model.Question) {
 		return
 	}
 	row.GemmUS, row.CommUS, row.SerialUS = &parts.GemmUS, &parts.CommUS, &parts.SerialUS
-	row.Speedup, row.OverlapPct = new(parts.SerialUS / *row.TimeUS), new(parts.HiddenPct(*row.TimeUS))
+	row.Speedup, row.OverlapPct = new(parts.SerialUS / *row.TimeUS), new(rates.HiddenPct(*row.TimeUS, parts.GemmUS, parts.SerialUS))
 }
 
 // misfit is a note for a case whose inputs and outputs are too large for a GPU, or "".

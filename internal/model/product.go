@@ -78,11 +78,6 @@ func touch(g plan.Gemm, size int64, add func(*plan.Ref, int64)) {
 // Parts is what a product with communication is measured against.
 type Parts struct{ GemmUS, CommUS, SerialUS float64 }
 
-// HiddenPct is the share of the communication that a call of some length hides.
-func (p Parts) HiddenPct(timeUS float64) float64 {
-	return 100 * (1 - (timeUS-p.GemmUS)/(p.SerialUS-p.GemmUS))
-}
-
 // PredictParts follows a benchmark: the faster GEMM alone, and the faster way to
 // communicate and multiply in series. It ignores q's algorithm and tuning.
 func PredictParts(p *profile.Profile, q Question) (Parts, error) {

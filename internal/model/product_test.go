@@ -3,6 +3,7 @@ package model
 import (
 	"testing"
 
+	"tsbench/internal/rates"
 	"tsbench/ops"
 )
 
@@ -40,7 +41,7 @@ func TestOverlapHidesTheShorterPart(t *testing.T) {
 	} {
 		got := answer(t, p, c.q)
 		parts, err := PredictParts(p, c.q)
-		if hidden := parts.HiddenPct(got.TimeUS); err != nil || hidden < c.least || hidden > c.most || got.Limit != c.limit ||
+		if hidden := rates.HiddenPct(got.TimeUS, parts.GemmUS, parts.SerialUS); err != nil || hidden < c.least || hidden > c.most || got.Limit != c.limit ||
 			!near(parts.SerialUS, parts.GemmUS+parts.CommUS, 0.02) {
 			t.Errorf("%s %s: got %+v and %+v, %.0f%% hidden, %v", c.q.Op.Name, c.q.Algo, got, parts, hidden, err)
 		}

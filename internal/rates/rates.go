@@ -26,3 +26,8 @@ func Fill(row *report.Row, op *ops.Op, c ops.Case) bool {
 	}
 	return true
 }
+
+// HiddenPct is how much a call hides of the time that communicating in series adds to the GEMM.
+func HiddenPct(timeUS, gemmUS, serialUS float64) float64 {
+	return 100 * (1 - (timeUS-gemmUS)/(serialUS-gemmUS))
+}
