@@ -87,8 +87,8 @@ func (t *trial) checkExactly(e *entry) (found finding, err error) {
 			}
 		}
 		t.queueInputs(i+1, calls == 1)
-		// In a batch, a rank may have two calls' kernels waiting on a shared GPU. Together those
-		// can reach every SM, and a rank that still had to fill its inputs might never start to.
+		// In a batch, a rank may have two calls' kernels waiting. On a shared GPU, those can
+		// keep a later rank's fill from ever starting, and so wait for ever.
 		if calls > 1 {
 			if err := flush(); err != nil {
 				return found, err

@@ -6,4 +6,4 @@ cases:
   - {op: moe, skew: 1}
   - {op: attn-a2a, algo: [auto, push, pull, nccl]}
   - {op: mixed}
-  - {op: [cannon, summa], algo: [fused, unfused, serial, nccl], iters: 20}
+  - {op: [cannon, summa], algo: [fused, unfused, serial, nccl], iters: 80}
