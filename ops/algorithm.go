@@ -216,10 +216,14 @@ func (b builder) planned() int {
 }
 
 func (b builder) scratch() plan.BufferID {
+	data := 2
 	if b.InPlace {
-		return 1
+		data = 1
 	}
-	return 2
+	if b.op.more != nil {
+		data += len(b.op.more(b.Case))
+	}
+	return plan.BufferID(data)
 }
 
 func members(n int) iter.Seq[plan.Member] {

@@ -188,7 +188,7 @@ func (b builder) stages(buffer plan.BufferID, owner plan.Member, row int64) (ref
 }
 
 func (b builder) sumChunked(m plan.Member) (copies, products []plan.Step) {
-	stages := BufferWorkspace + 1
+	stages := b.scratch()
 	copies = b.handshake(m, flagReady)
 	for i, owner := range b.owners(m) {
 		rows := ownedRows(b.Case, owner)

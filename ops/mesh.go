@@ -169,7 +169,7 @@ func (b builder) gatherBlocks() *plan.Program {
 }
 
 func (b builder) gatherBlocksByNCCL() *plan.Program {
-	const stage = BufferWorkspace + 1
+	stage := b.scratch()
 	return b.program(0, b.Slices, func(m plan.Member) (steps []plan.Step) {
 		var moves []plan.Move
 		left, right := b.operands(m)

@@ -144,7 +144,7 @@ func (w panelWalk) appendProducts(p *plan.Program) {
 func (w panelWalk) product(m plan.Member) plan.Gemm {
 	left, right := w.operands(m)
 	g := w.gemm(w.engine, m, w.slices)
-	g.K, g.Sums = w.depth, plan.Ref{Buffer: BufferWorkspace + 1, Member: m}
+	g.K, g.Sums = w.depth, plan.Ref{Buffer: w.scratch(), Member: m}
 	for step := range w.panels {
 		a, b := w.place(left, m, w.panel(m, step)), w.place(right, m, w.panel(m, step))
 		g.Panels = append(g.Panels, plan.Panel{B: b.Ref, APitch: a.pitch, BPitch: b.pitch})

@@ -10,7 +10,7 @@ type router struct {
 }
 
 func (b builder) router() router {
-	return router{b, int(min(int64(b.Slices), b.Experts.Tokens)), plan.BufferID(len(b.op.Buffers(b.Case)))}
+	return router{b, int(min(int64(b.Slices), b.Experts.Tokens)), b.scratch()}
 }
 
 func (r router) tableBuffer() plan.Buffer {
