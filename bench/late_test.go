@@ -48,7 +48,7 @@ func (p dawdlingProgram) Time(calls int, waits bool) (backend.Sample, error) {
 	return p.Program.Time(calls, waits)
 }
 
-// At these sizes, two calls of all ranks but one have more blocks than the GPU has SMs.
+// Without the drain before the check's batch, some of these cases time out on an H100.
 func TestALateRankFindsRoomOnASharedGPU(t *testing.T) {
 	kind := backendtest.GPU(t)
 	for _, clock := range []backend.Clock{backend.ClockGraph, backend.ClockStream} {
