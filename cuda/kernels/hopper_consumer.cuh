@@ -39,7 +39,9 @@ class Consumer {
 
   // Keeps one stage's instructions in flight while it waits for the next.
   template <Input kInput, bool kKN>
-  __device__ void multiply_16_bits(Sums& sums, uint32_t steps) {
+  __device__ void multiply_16_bits(Sums& sums, uint32_t steps, Output<S>& output) {
+    constexpr uint32_t kDrainSteps = 3;  // after which the tile before has left its strips
+    const uint32_t held_step = output.holds() ? min(kDrainSteps, steps - 1) : ~0u;
     uint32_t previous = 0;
     pin(sums);
     uint32_t step = 0;
@@ -52,6 +54,7 @@ class Consumer {
       if (step > 0) release(previous);
       previous = at_.empty();
       at_.next();
+      if (step == held_step) output.write_held();
     } while (++step < steps);
     mma_wait<0>();
     pin(sums);
@@ -126,16 +129,16 @@ class Consumer {
     if (S::kFp8 && warp >= 4) pass_tensor_cores();
   }
 
-  __device__ void multiply(Sums& sums, uint32_t steps) {
+  __device__ void multiply(Sums& sums, uint32_t steps, Output<S>& output) {
     steps = uniform(steps), at_.stage = uniform(at_.stage);
     if constexpr (S::kFp8) {
       multiply_fp8(sums, steps);
     } else if (S::kTakesKN && g_.b_is_kn) {
-      g_.bfloat16 ? multiply_16_bits<Input::kBFloat16, S::kTakesKN>(sums, steps)
-                  : multiply_16_bits<Input::kFloat16, S::kTakesKN>(sums, steps);
+      g_.bfloat16 ? multiply_16_bits<Input::kBFloat16, S::kTakesKN>(sums, steps, output)
+                  : multiply_16_bits<Input::kFloat16, S::kTakesKN>(sums, steps, output);
     } else {
-      g_.bfloat16 ? multiply_16_bits<Input::kBFloat16, false>(sums, steps)
-                  : multiply_16_bits<Input::kFloat16, false>(sums, steps);
+      g_.bfloat16 ? multiply_16_bits<Input::kBFloat16, false>(sums, steps, output)
+                  : multiply_16_bits<Input::kFloat16, false>(sums, steps, output);
     }
   }
 
@@ -154,6 +157,29 @@ __device__ inline void leave_block(const Gemm& g, const Header& header, const Ro
   signal_block(g, header, block, consumer_thread());
 }
 
+template <class S>
+__device__ __forceinline__ void make_tile(const Gemm& g, Shared& shared, const Task& task,
+                                          Consumer<S>& consumer, Output<S>& output, float (&sums)[S::kSums]) {
+  const Stopwatch watch(g, consumer_thread() == 0);
+  const auto kept = [&] { return kept_sums<S>(g, task.block, task.tile) + consumer_thread(); };
+  output.locate(task.block, task.corner, shared.header.epoch);
+  consumer.multiply(sums, task.end_step - task.first_step, output);
+  const uint32_t traits = uniform(task.block.traits);
+  if (S::kTakesPanels && traits & kResumes)
+    add_saved_sums<kConsumerThreads>(sums, kept(), uniform(g.n - task.corner.column));
+  if (S::kTakesPanels && traits & kSuspends) {
+    save_sums<kConsumerThreads>(sums, kept());
+    output.hold_nothing();
+  } else if (uniform(task.kind) == Task::kSplitTile) {
+    finish_split_tile<S>(g, shared, task, sums, consumer_thread());
+    output.hold_nothing();
+  } else {
+    if constexpr (!S::kSwapped) consumer.add_addends(sums, uniform(task.block.addends));
+    output.write(sums, traits, task.corner, shared.header.epoch);
+  }
+  watch.end(g, kTileComputes, gemm_cta(g), task.block_index);
+}
+
 // Only the producer waits for the kernel before this one: every store follows one of its loads.
 template <class S>
 __device__ inline void consume(const Gemm& g, Shared& shared) {
@@ -163,29 +189,14 @@ __device__ inline void consume(const Gemm& g, Shared& shared) {
   float sums[S::kSums] = {};
 #pragma unroll 1
   for (TaskQueue queue(shared);; queue.finish()) {
-    const Task& task = queue.take();
-    const uint32_t kind = uniform(task.kind);
-    if (kind == Task::kEnd) break;
-    if (kind == Task::kEndOfBlock) {
-      leave_block(g, shared.header, task.block);
-      continue;
-    }
-    const Stopwatch watch(g, consumer_thread() == 0);
-    const auto kept = [&] { return kept_sums<S>(g, task.block, task.tile) + consumer_thread(); };
-    output.locate(task.block, task.corner, shared.header.epoch);
-    consumer.multiply(sums, task.end_step - task.first_step);
-    const uint32_t traits = uniform(task.block.traits);
-    if (S::kTakesPanels && traits & kResumes)
-      add_saved_sums<kConsumerThreads>(sums, kept(), uniform(g.n - task.corner.column));
-    if (S::kTakesPanels && traits & kSuspends) {
-      save_sums<kConsumerThreads>(sums, kept());
-    } else if (kind == Task::kSplitTile) {
-      finish_split_tile<S>(g, shared, task, sums, consumer_thread());
-    } else {
-      if constexpr (!S::kSwapped) consumer.add_addends(sums, uniform(task.block.addends));
-      output.write(sums, traits, task.corner, shared.header.epoch);
-    }
-    watch.end(g, kTileComputes, gemm_cta(g), task.block_index);
+    const Task* task;
+    output.hold_nothing();
+#pragma unroll 1
+    for (; uniform((task = &queue.take())->kind) < Task::kEndOfBlock; queue.finish())
+      make_tile<S>(g, shared, *task, consumer, output, sums);
+    if (output.holds()) output.write_held();
+    if (uniform(task->kind) == Task::kEnd) break;
+    leave_block(g, shared.header, task->block);
   }
   await_stores_read();
 }

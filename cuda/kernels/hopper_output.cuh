@@ -1,6 +1,10 @@
 // How a warp of a Hopper GEMM rounds its sums and stores them. They pass through a strip of shared
 // memory, and leave it by TMA, or by ordinary stores where a warp's rows have several owners
 // or travel as packets.
+//
+// A warp has two strips. All CTAs finish their tiles at about the same time, so a third would wait for
+// over a microsecond, until the L2 had taken everyone's first. A wide tile's later strips are therefore
+// held in registers, and leave while the next tile is multiplied.
 #pragma once
 
 #include "hopper_tiles.cuh"
@@ -13,18 +17,27 @@ __device__ inline uint32_t swizzled(uint32_t lane, uint32_t i) {
   return lane % 16 * kRowBytes + ((2 * i + lane / 16) ^ lane % 8) * 16;
 }
 
+// The tensor maps that a warp's 16 rows go to, and the place of their corner in each.
+struct Destination {
+  uint32_t first_map, maps, row, column;
+};
+
 template <class S>
 class Output {
   using Sums = float[S::kSums];
+  using Strip = uint32_t[4][4];  // a lane's rounded part of one
   static constexpr uint32_t kLaneRows = S::kSwapped ? S::kRows / 16 : 1;
+  // fp8 has no registers to spare.
+  static constexpr uint32_t kHeld = !S::kFp8 && S::kStrips > 2 ? S::kStrips - 2 : 0;
 
   const Gemm& g_;
   const uint32_t warp_, strips_;
   uint32_t lane_;
   uint32_t turn_ = 0;      // the strip that is filled next
   char* rows_[kLaneRows];  // of a block that scatters: where this lane's rows go, or null
-  // Of any other: the tensor maps that the warp's 16 rows go to, and the first row's place in them.
-  uint32_t first_map_, map_count_, map_row_;
+  Destination to_;         // of any other
+  Destination held_to_;
+  Strip held_[kHeld > 0 ? kHeld : 1];
 
   __device__ uint32_t next_strip() { return strips_ + (turn_ ^= 1) * kStripBytes; }
 
@@ -70,48 +83,90 @@ class Output {
     }
   }
 
-  __device__ void send_by_tma(uint32_t strip, uint32_t column) const {
+  __device__ void send_by_tma(const Destination& to, uint32_t strip, uint32_t column) const {
     shared_proxy_fence();
     __syncwarp();
-    if (lane_ != 0 || column >= g_.n) return;
+    if (to.column + column >= g_.n) return;
 #pragma unroll 1
-    for (uint32_t o = 0; o < map_count_; ++o)
-      store_box(g_.operands + first_map_ + o, map_row_, column, strip);
+    for (uint32_t o = 0; o < to.maps; ++o) {
+      if (elect_one()) store_box(g_.operands + to.first_map + o, to.row, to.column + column, strip);
+    }
   }
 
   // Where the tile's width is no multiple of 64, its last strip overlaps the one before, and writes the
   // same values there.
+  __device__ static constexpr uint32_t column_of(uint32_t strip) {
+    return 64 * strip + 64 > S::kColumns ? S::kColumns - 64 : 64 * strip;
+  }
+
+  __device__ void round_strip(const Sums& sums, uint32_t index, bool bfloat16, Strip& pairs) const {
+#pragma unroll
+    for (uint32_t i = 0; i < 4; ++i) round(sums, column_of(index) / 16 + i, bfloat16, pairs[i]);
+  }
+
   template <class Send>
-  __device__ __forceinline__ void write_strips(const Sums& sums, bool bfloat16, Send send) {
+  __device__ __forceinline__ void write_strip(const Strip& pairs, Send send) {
+    const uint32_t strip = next_strip();
+    await_older_stores_read();
+    __syncwarp();
 #pragma unroll
-    for (uint32_t wanted = 0; wanted < S::kColumns; wanted += 64) {
-      const uint32_t column = wanted + 64 > S::kColumns ? S::kColumns - 64 : wanted, strip = next_strip();
-      if (lane_ == 0) await_older_stores_read();
-      __syncwarp();
+    for (uint32_t i = 0; i < 4; ++i) store_matrices(strip + swizzled(lane_, i), pairs[i]);
+    send(strip);
+    commit_stores();
+  }
+
+  __device__ void write_scattered(const Sums& sums, uint32_t traits, uint32_t column, uint32_t epoch) {
 #pragma unroll
-      for (uint32_t i = 0; i < 4; ++i) {
-        uint32_t pairs[4];
-        round(sums, column / 16 + i, bfloat16, pairs);
-        store_matrices(strip + swizzled(lane_, i), pairs);
-      }
-      send(strip, column);
-      if (lane_ == 0) commit_stores();
+    for (uint32_t i = 0; i < S::kStrips; ++i) {
+      Strip pairs;
+      round_strip(sums, i, g_.bfloat16, pairs);
+      write_strip(pairs, [&](uint32_t strip) { scatter(traits, strip, column + column_of(i), epoch); });
     }
+    hold_nothing();
+  }
+
+  __device__ __forceinline__ void write_by_tma(const Sums& sums, bool bfloat16) {
+#pragma unroll
+    for (uint32_t i = 0; i < S::kStrips - kHeld; ++i) {
+      Strip pairs;
+      round_strip(sums, i, bfloat16, pairs);
+      write_strip(pairs, [&](uint32_t strip) { send_by_tma(to_, strip, column_of(i)); });
+    }
+#pragma unroll
+    for (uint32_t i = S::kStrips - kHeld; i < S::kStrips; ++i) round_strip(sums, i, bfloat16, held_[i - 2]);
+    held_to_ = to_;
   }
 
  public:
   __device__ Output(const Gemm& g, uint32_t shared, uint32_t warp)
       : g_(g), warp_(warp), strips_(shared + offsetof(Shared, strips) + 2 * warp * kStripBytes) {}
 
+  // Ends a tile that is not written. The zeros tell the compiler that these registers were free during it.
+  __device__ void hold_nothing() {
+    held_to_ = {};
+    memset(held_, 0, sizeof held_);
+  }
+
+  __device__ bool holds() const { return kHeld > 0 && held_to_.maps > 0; }
+
+  __device__ __forceinline__ void write_held() {
+    lane_ = thread_index() % 32;
+#pragma unroll
+    for (uint32_t i = S::kStrips - kHeld; i < S::kStrips; ++i)
+      write_strip(held_[i - 2], [&](uint32_t strip) { send_by_tma(held_to_, strip, column_of(i)); });
+    __syncwarp();
+  }
+
   // Looks up the owners of a tile's rows. It comes before the multiplying, which hides its loads.
   __device__ void locate(const RowBlock& block, Corner corner, uint32_t epoch) {
     const uint32_t owner_rows = block.owner_rows;
     lane_ = thread_index() % 32;
     if (!S::kSwapped && !(block.traits & kScatters)) {
-      map_row_ = corner.row + 16 * warp_, first_map_ = block.output_operand(0);
-      map_count_ = map_row_ < block.rows ? block.outputs : 0;
+      const uint32_t row = corner.row + 16 * warp_;
+      to_ = {block.output_operand(0), row < block.rows ? block.outputs : 0, row, corner.column};
       if (owner_rows > 0)
-        first_map_ += map_row_ / owner_rows, map_row_ %= owner_rows, map_count_ = min(map_count_, 1);
+        to_.first_map += row / owner_rows, to_.row %= owner_rows, to_.maps = min(to_.maps, 1);
+      to_ = {uniform(to_.first_map), uniform(to_.maps), uniform(to_.row), uniform(to_.column)};
       return;
     }
 #pragma unroll
@@ -129,17 +184,14 @@ class Output {
   // The last stores are still on their way when the next tile begins.
   __device__ void write(const Sums& sums, uint32_t traits, Corner corner, uint32_t epoch) {
     lane_ = thread_index() % 32;
-    const auto by_tma = [&](uint32_t strip, uint32_t column) { send_by_tma(strip, corner.column + column); };
     if constexpr (S::kSwapped) {
       write_swapped(sums, traits, corner, epoch);
     } else if (traits & kScatters) {
-      write_strips(sums, g_.bfloat16, [&](uint32_t strip, uint32_t column) {
-        scatter(traits, strip, corner.column + column, epoch);
-      });
+      write_scattered(sums, traits, corner.column, epoch);
     } else if (S::kFp8 || g_.bfloat16) {
-      write_strips(sums, true, by_tma);
+      write_by_tma(sums, true);
     } else {
-      write_strips(sums, false, by_tma);
+      write_by_tma(sums, false);
     }
     __syncwarp();
   }

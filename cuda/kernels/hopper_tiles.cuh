@@ -25,6 +25,7 @@ struct Shape {
   static constexpr uint32_t kABytes = kRows * kRowBytes, kBBytes = kColumns * kRowBytes;
   static constexpr uint32_t kStageBytes = kABytes + kBBytes, kStages = kRingBytes / kStageBytes;
   static constexpr uint32_t kSums = kWidth / 2;  // in each thread
+  static constexpr uint32_t kStrips = (kColumns + 63) / 64;
   static constexpr uint32_t kTileVectors = kSums / 4 * kConsumerThreads;
   static constexpr uint32_t kAddendsInStage = kStageBytes / kAddendBytes;
   static constexpr bool kTakesKN = !kFp8 && kColumns % 64 == 0, kTakesPanels = kColumns == 256;
