@@ -22,6 +22,9 @@ func timePlans(tb testing.TB, b backend.Backend, samples int, plans ...*plan.Pro
 	config := Config{GroupSize: b.Info().Ranks, GroupStride: 1, Timeout: 3 * time.Second}
 	pulse, layouts, end := backend.NewPulse(config.Timeout), make([]plan.Layout, len(plans)), int64(0)
 	for i, p := range plans {
+		if err := plan.Validate(p); err != nil {
+			tb.Fatal(err)
+		}
 		layouts[i] = plan.Arrange(p, end)
 		end = layouts[i].Private.End()
 	}
@@ -67,7 +70,7 @@ func hostPlans(b backend.Backend, name, algo string, bytes int64, tuning ops.Tun
 	return plans
 }
 
-// Ranks on one GPU share its L2, which can hold host memory. If it served the chunks that one of them had
+// Ranks on one GPU share its L2. If it served the chunks that one of them had
 // just written or read, an all-gather would read faster than the link can. Writes always cross, so they
 // show the link's rate. Reads of other bytes do not: some hosts serve them a fifth slower than fresh ones.
 func TestTheL2ServesNoReadOfHostMemory(t *testing.T) {
@@ -105,7 +108,7 @@ func BenchmarkRereads(b *testing.B) {
 			for m := range plan.Member(2) {
 				peer, once := []plan.Member{1 - m}, plan.Counter{Base: 1}
 				pass := []plan.Step{plan.Wait{From: peer, Value: once},
-					plan.Move{Engine: engine, Src: []plan.Ref{{Buffer: 2}}, Dst: []plan.Ref{{Buffer: 1, Member: m}}, Bytes: bytes, Tile: bytes / ctas}}
+					plan.Move{Engine: engine, Src: []plan.Ref{{Buffer: 2}}, Dst: []plan.Ref{{Buffer: 1, Member: m}}, Bytes: reads * bytes, Chunk: bytes, Tile: bytes / ctas}}
 				if form == "plain" {
 					pass = pass[1:]
 				}

@@ -92,7 +92,7 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 			move.Tile = ceilingTile
 		}
 		once := []plan.Step{move}
-		if probe.relay { // within one launch, the L2 would serve every reading but the first
+		if probe.relay { // so that no cache can serve a later reading
 			once = append(once, plan.Relaunch{})
 		}
 		return plan.Stream{Slices: max(1, min(ctas, r.info.Slices)), Steps: slices.Repeat(once, copies)}

@@ -81,6 +81,8 @@ func (p *Program) validateMove(m Member, move Move, passes, ctas int) error {
 		return errors.New("a move has more sources or destinations than its engine takes")
 	case move.Shared && (move.Engine != SM || move.Chunk > 0 || move.First > 0 || passes > 1):
 		return errors.New("only a plain move from CTA 0, outside a repeat, may be shared")
+	case passes > 1 && move.Chunk == 0 && move.Bytes > 0: // a GPU would make it only in the first pass
+		return errors.New("a move in a repeat has no chunk")
 	case move.Length(passes) > 0 && move.Chunk > 0:
 		return fmt.Errorf("%d passes of %d bytes do not cover a move of %d", passes, move.Chunk, move.Bytes)
 	}
