@@ -75,6 +75,17 @@ func (p *program) queueIteration(calls int, next func()) {
 	p.opts.Pulse.Beat()
 }
 
+// standsInForNCCLTests reports whether NCCL alone is timed by nccl-tests' loop, and so gets its buffers
+// from ncclMemAlloc as it does there. Every member has the same answer.
+func (p *program) standsInForNCCLTests() bool {
+	for _, counted := range p.plan.Steps() {
+		if _, isCall := counted.Step.(plan.Library); !isCall {
+			return false
+		}
+	}
+	return p.backend.loop.Iterations > 0 && p.layout.Buffers != nil
+}
+
 func (p *program) onlyLibrary() bool {
 	if !p.library {
 		return false

@@ -10,6 +10,7 @@ import (
 	"tsbench/cuda/internal/drivertest"
 	"tsbench/cuda/internal/nccl"
 	"tsbench/internal/backend"
+	"tsbench/internal/plan"
 	"tsbench/ops"
 )
 
@@ -27,7 +28,7 @@ func TestTheHostClockMakesTheLoopOfNCCLTests(t *testing.T) {
 		{ops.NCCLSymmetric, backend.Loop{Iterations: 4, Aggregate: 2, GraphLaunches: 3}, 8, 8},
 	} {
 		clearLibraryEnvironment(t)
-		m := &drivertest.Machine{Touches: touches, Peers: mesh}
+		m := &drivertest.Machine{Touches: touches, Peers: mesh, NCCL: drivertest.NCCL{AnyMemory: true}}
 		p := m.Process(0, 1)
 		var mu sync.Mutex
 		calls, places := 0, map[driver.Pointer]bool{}
@@ -59,6 +60,42 @@ func TestTheHostClockMakesTheLoopOfNCCLTests(t *testing.T) {
 		const untimed = 2 // one call connects, and one looks for a straggler
 		if calls != ranks*(untimed+test.calls) || len(places) != ranks*test.places || rows[0].Clock != "host" || *rows[0].TimeUS <= 0 {
 			t.Errorf("%+v: %d calls at %d places, on the %s clock", test, calls, len(places), rows[0].Clock)
+		}
+	}
+}
+
+func TestTheLoopOfNCCLTestsTakesItsBuffersFromNCCLIfItCan(t *testing.T) {
+	for _, test := range []struct {
+		loop           backend.Loop
+		noMemory, want bool
+	}{{want: false}, {loop: backend.Loop{Iterations: 1, Aggregate: 1}, want: true}, {loop: backend.Loop{Iterations: 1, Aggregate: 1}, noMemory: true}} {
+		clearLibraryEnvironment(t)
+		m := &drivertest.Machine{Touches: touches, Peers: mesh, NCCL: drivertest.NCCL{AnyMemory: true, NoMemory: test.noMemory}}
+		p := m.Process(0, 1)
+		var heaps, sources sync.Map
+		load := func(path string) (*nccl.API, error) {
+			api, err := p.LoadNCCL(path)
+			allocate, allReduce := api.Registration.MemAlloc, api.AllReduce
+			api.Registration.MemAlloc = func(at *driver.Pointer, bytes int64) nccl.Result {
+				defer func() { heaps.Store(at.Plus(plan.GuardBytes), true) }()
+				return allocate(at, bytes)
+			}
+			api.AllReduce = func(src, dst driver.Pointer, n int64, t nccl.DataType, op nccl.RedOp, c nccl.Comm, s driver.Stream) nccl.Result {
+				_, fromNCCL := heaps.Load(src)
+				sources.Store(fromNCCL, true)
+				return allReduce(src, dst, n, t, op, c, s)
+			}
+			return api, err
+		}
+		b, err := newBackend(Config{Loop: test.loop}, p.Load, load)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := bench.Case{Op: ops.Find("allreduce"), Case: ops.Case{Type: ops.Float16, Bytes: 4096}, Algos: []bench.Algo{{Name: ops.NCCL}}}
+		var rows rowList
+		err = bench.Run(t.Context(), b, bench.Config{Clock: backend.ClockHost, Samples: 1, Inner: 1}, []bench.Case{c}, &rows)
+		if _, got := sources.Load(true); err != nil || len(m.Faults()) > 0 || got != test.want || rows[0].TimeUS == nil {
+			t.Errorf("%+v: from NCCL: %v; %s, %v %v", test, got, rows.outline(), err, m.Faults())
 		}
 	}
 }

@@ -13,9 +13,9 @@ import (
 	"tsbench/internal/world"
 )
 
-// libraryHeap is a second heap, from ncclMemAlloc, for the programs whose buffers NCCL registers.
-// The first must stay ordinary memory: that is what the unregistered rows measure, and what
-// legacy IPC can share.
+// libraryHeap is a second heap, from ncclMemAlloc, for the programs whose buffers NCCL registers, and for
+// the stand-in for nccl-tests. The first must stay ordinary memory: that is what the unregistered rows
+// measure, and what legacy IPC can share.
 //
 // It has the first heap's layout. While a program in it is loaded, data is written to both
 // heaps, and read from that of the program whose Run came last.

@@ -40,7 +40,7 @@ func (b *build) queue(c nccl.Comm, s stream, body func(*communicator) []Range) n
 		ranges := body(comm)
 		for _, r := range ranges {
 			require(b.reach(t, r).context == t.context, "a buffer is on another GPU")
-			require(comm.offered == (b.reach(t, r).kind == fromNCCL), "a buffer is not of its communicator's kind")
+			require(comm.offered == (b.reach(t, r).kind == fromNCCL) || b.NCCL.AnyMemory && !comm.offered, "a buffer is not of its communicator's kind")
 			require(comm.registered.holds(r) || comm.registered == Range{}, "a buffer lies outside the registered memory")
 		}
 		b.touch(t, s, ranges...)

@@ -20,6 +20,7 @@ type NCCL struct {
 	NullWindows bool // registering a window succeeds, and makes none
 	NullHandles bool // so does registering a buffer
 	NoMemory    bool // ncclMemAlloc fails
+	AnyMemory   bool // a communicator that registers nothing may use ncclMemAlloc's memory too
 
 	// Joined is told the settings of each communicator, by its rank 0.
 	Joined func(nccl.Config)
