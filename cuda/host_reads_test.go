@@ -26,7 +26,6 @@ type relay struct {
 	*plan.Program
 	sent, relayed plan.Flag
 	ctas          int
-	early         time.Duration // if set, the CPU passes the flag on so long before it overwrites
 }
 
 // throughTheCPU diverts rank 1's first wait for rank 0.
@@ -58,16 +57,11 @@ func (r relay) interfere(p *program) {
 		}
 		p.keep(world.Barrier(p.world))
 	}
-	pass := func(sent, relayed *atomic.Uint64) { relayed.Store(sent.Load()) }
 	eachWord(func(sent, _ *atomic.Uint64) {
 		for sent.Load() == 0 && !p.opts.Pulse.Expired() {
 			time.Sleep(pollInterval)
 		}
 	})
-	if r.early > 0 {
-		eachWord(pass)
-		time.Sleep(r.early)
-	}
 	for id, buffer := range p.layout.Buffers {
 		if p.member == 0 && r.InHost(plan.BufferID(id)) {
 			copy(unsafe.Slice((*byte)(hostMemory(p, buffer.Offset)), buffer.Bytes), bytes.Repeat([]byte{cpuByte}, sentBytes))
@@ -76,7 +70,7 @@ func (r relay) interfere(p *program) {
 	if p.keep(world.Barrier(p.world)); p.member == 1 && p.api.StreamQuery(p.stream) != driver.NotReady {
 		p.keep(errors.New("rank 1 had finished before the CPU overwrote its bytes"))
 	}
-	eachWord(pass)
+	eachWord(func(sent, relayed *atomic.Uint64) { relayed.Store(sent.Load()) })
 }
 
 // cachedBytes makes one call, and counts the bytes of rank 1's output that are rank 0's. The rest must be the CPU's.
@@ -85,7 +79,7 @@ func (r relay) cachedBytes(t *testing.T, b *Backend) int {
 	onEachRank(t, b, layout.Private.End(), func(d *device) error {
 		d.zero(d.heap, layout.Private.Offset)
 		d.do(d.api.MemsetAsync(d.heap.Plus(layout.Buffers[0].Offset), sentByte, layout.Buffers[0].Bytes, d.stream), "filling the input")
-		loaded, err := d.Load(r.Program, layout, backend.ClockStream)
+		loaded, err := d.Load(r.Program, layout, backend.ClockHost) // whose streams write their flags
 		if err != nil {
 			return err
 		}
@@ -126,19 +120,18 @@ func TestAReceiverReadsHostMemoryAndNotTheSendersCache(t *testing.T) {
 	}
 }
 
-// This shows that the test above can fail. Rank 1 reads the bytes twice, the CPU overwrites them in between,
-// and no acquire follows that.
-func TestTheCacheServesASecondReadOfHostMemory(t *testing.T) {
-	const ctas, pause = 16, 400 * time.Millisecond
-	b, outbox, once := onGPUs(t, Config{Ranks: 2, Devices: []int{0}}), []plan.Ref{{Buffer: 2}}, plan.Counter{Base: 1}
-	send := plan.Move{Src: []plan.Ref{{}}, Dst: outbox, Bytes: sentBytes, Tile: sentBytes / ctas}
-	read := plan.Move{Src: outbox, Dst: []plan.Ref{{Buffer: 1, Member: 1}}, Bytes: sentBytes, Tile: sentBytes / ctas}
+// This shows that the test above can fail. Rank 1 takes its bytes from rank 0's GPU memory.
+func TestAReadThatAvoidsTheLinkIsCaught(t *testing.T) {
+	const ctas = 16
+	b, input, once := onGPUs(t, Config{Ranks: 2, Devices: []int{0}}), []plan.Ref{{}}, plan.Counter{Base: 1}
+	send := plan.Move{Src: input, Dst: []plan.Ref{{Buffer: 2}}, Bytes: sentBytes, Tile: sentBytes / ctas}
+	read := plan.Move{Src: input, Dst: []plan.Ref{{Buffer: 1, Member: 1}}, Bytes: sentBytes, Tile: sentBytes / ctas}
 	r := throughTheCPU(t, &plan.Program{Type: elem.Uint8, Flags: 1,
 		Buffers: []plan.Buffer{{Bytes: sentBytes}, {Bytes: sentBytes}, {Kind: plan.Host, Bytes: sentBytes}},
 		Lanes: [][]plan.Stream{
 			{{Slices: ctas, Steps: []plan.Step{send, plan.Signal{To: []plan.Member{1}, Value: once}}}},
-			{{Slices: ctas, Steps: []plan.Step{plan.Wait{From: []plan.Member{0}, Value: once}, read, plan.Delay{Time: pause}, read}}}}})
-	if r.early = pause / 2; r.cachedBytes(t, b) == 0 {
-		t.Error("every byte was the CPU's, so the test of receivers shows nothing on this GPU")
+			{{Slices: ctas, Steps: []plan.Step{plan.Wait{From: []plan.Member{0}, Value: once}, read}}}}})
+	if cached := r.cachedBytes(t, b); cached != sentBytes {
+		t.Errorf("%d of %d bytes were found to have avoided the link", cached, sentBytes)
 	}
 }

@@ -34,6 +34,8 @@ func (p *program) risingWait(step plan.Wait) func(driver.Stream) {
 // rising puts the number of the call above the value, as kernels/interpreter.cuh does.
 func (p *program) rising(value plan.Counter) uint64 { return p.calls<<32 | uint64(value.Base) }
 
+func callOf(rising uint64) uint64 { return rising >> 32 }
+
 func (p *program) risingOps(ops []driver.MemOp, value plan.Counter) func(driver.Stream) {
 	return func(stream driver.Stream) {
 		for i := range ops {

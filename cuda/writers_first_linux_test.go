@@ -26,10 +26,16 @@ type oneQueue struct {
 	early    map[driver.Pointer]bool // a wait came before its word had the value
 	ordered  int                     // waits that came after
 	stuck    int                     // writes that came behind a wait for them
+	copies   copyRaces
 }
 
 func (q *oneQueue) watch(api *driver.API) {
 	q.written, q.early = map[driver.Pointer]uint64{}, map[driver.Pointer]bool{}
+	q.copies.watch(api, func() bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		return q.captures == 0
+	})
 	begin, end, batch := api.StreamBeginCapture, api.StreamEndCapture, api.StreamBatchMemOp
 	count := func(captures int) {
 		q.mu.Lock()
@@ -61,8 +67,9 @@ func (q *oneQueue) watch(api *driver.API) {
 // lateRank makes one rank sleep before it queues a sample.
 type lateRank struct {
 	*Backend
-	late plan.Rank
-	by   time.Duration
+	late    plan.Rank
+	by      time.Duration
+	twoGPUs bool // each has two of the four ranks, and not one all of them
 }
 
 type lateDevice struct {
@@ -106,8 +113,12 @@ func (p lateProgram) Time(calls int, waits bool) (backend.Sample, error) {
 func runWithLateRank(t *testing.T, late lateRank, config bench.Config, c bench.Case) (q *oneQueue, rows rowList, err error) {
 	clearLibraryEnvironment(t)
 	q = new(oneQueue)
-	p := (&drivertest.Machine{Peers: mesh, Touches: touches}).Process(0)
-	late.Backend, err = newBackend(Config{Ranks: 4}, func() (*driver.API, error) {
+	gpus := []int{0}
+	if late.twoGPUs {
+		gpus = append(gpus, 1)
+	}
+	p := (&drivertest.Machine{Peers: mesh, Touches: touches}).Process(gpus...)
+	late.Backend, err = newBackend(Config{Ranks: 4, Oversubscribe: true}, func() (*driver.API, error) {
 		api, err := p.Load()
 		q.watch(api)
 		return api, err
@@ -121,13 +132,14 @@ func runWithLateRank(t *testing.T, late lateRank, config bench.Config, c bench.C
 	return q, rows, err
 }
 
-func TestRanksThatShareAGPUQueueEachSignalBeforeItsWait(t *testing.T) {
+func TestEventsOrderTheCopiesOfRanksThatShareAGPU(t *testing.T) {
 	check := func(config bench.Config, op *ops.Op, c ops.Case, algo bench.Algo) {
 		t.Run(fmt.Sprint(op.Name, " ", algo.Name, " ", c.Bytes, " no-peers=", config.NoPeers, " group=", config.GroupSize), func(t *testing.T) {
 			config.Timeout = 10 * time.Second
 			q, rows, err := runWithLateRank(t, lateRank{late: 1, by: 2 * time.Millisecond}, config, bench.Case{Op: op, Case: c, Algos: []bench.Algo{algo}})
-			if err != nil || rows[0].Status != report.StatusUnchecked || q.ordered == 0 || q.stuck > 0 {
-				t.Errorf("%d signals came behind their waits, and %d waits behind their signals: %s, %v", q.stuck, q.ordered, rows.outline(), err)
+			ordered, racing := q.copies.count()
+			if err != nil || rows[0].Status != report.StatusUnchecked || ordered == 0 || racing > 0 || len(q.early) > 0 {
+				t.Errorf("%d pairs of copies are in order and %d race, and %d flags were awaited: %s, %v", ordered, racing, len(q.early), rows.outline(), err)
 			}
 		})
 	}
@@ -140,6 +152,15 @@ func TestRanksThatShareAGPUQueueEachSignalBeforeItsWait(t *testing.T) {
 	check(bench.Config{NoPeers: true, GroupSize: 2}, ops.Find("allreduce"), ops.Case{Type: elem.Float16, Bytes: 64}, copies)
 	for _, op := range ops.Products()[:3] {
 		check(bench.Config{NoPeers: true}, op, ops.Case{Type: elem.Float16, M: 8192, N: 256, K: 256}, bench.Algo{Name: "chunked"})
+	}
+}
+
+// The late root's own GPU has one of its three receivers. No event reaches the other two.
+func TestAGroupOnTwoGPUsQueuesEachGPUsSignalsBeforeItsWaits(t *testing.T) {
+	c := bench.Case{Op: ops.Find("broadcast"), Case: ops.Case{Type: elem.Float16, Bytes: 2, Root: 1}, Algos: []bench.Algo{{Name: "ce"}}}
+	q, _, err := runWithLateRank(t, lateRank{late: 1, by: 50 * time.Millisecond, twoGPUs: true}, bench.Config{NoPeers: true}, c)
+	if err != nil || len(q.early) != 2 {
+		t.Errorf("%d waits came before their signals, want those of the other GPU's 2 ranks: %v", len(q.early), err)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 
 // copyCostBytes could have crossed the link while a copy idles the engine, which it does for about 10 us. The first and
 // last copies overlap nothing. The sum of both costs is smallest at about the square root of a message's bytes over these.
-func (l *link) copyCostBytes() int64 { return 512 << 10 << (2 * l.coarseness) }
+func (l *link) copyCostBytes() int64 { return int64(math.Ldexp(512<<10, 2*l.coarseness)) }
 
 // chunkBytes cuts a member's messages, of which it has so many of this size, into rounds.
 func (l *link) chunkBytes(bytes int64, messages int) int64 {

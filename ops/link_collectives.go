@@ -34,17 +34,21 @@ type hostForm struct {
 
 // hostVariants returns an algorithm in each form that is worth timing.
 func (b builder) hostVariants(a Algorithm, engine plan.Engine) (variants []Algorithm) {
-	const minBytes = 4 << 20 // below it, a second launch costs more than it can save
+	const (
+		minBytes     = 4 << 20   // below it, a second launch costs more than it can save
+		maxFineBytes = 256 << 20 // above it, the usual form nearly fills the driver's queue with copies
+	)
 	forms := []hostForm{{}, {name: "two-streams", twoStreams: true}, {name: "two-streams paced", twoStreams: true, paced: true}}
 	switch {
 	case b.Bytes < minBytes || engine == plan.Packets || b.Slices < 2:
 		return one(a)
 	case engine == plan.CE:
 		forms = []hostForm{{}, {name: "paced", paced: true}}
-		for i, name := range []string{"coarse", "coarser"} {
-			if b.Bytes >= minBytes<<(2*i+2) {
-				forms = append(forms, hostForm{name: name, coarseness: i + 1})
-			}
+		if b.Bytes <= maxFineBytes {
+			forms = append(forms, hostForm{name: "fine paced", coarseness: -1, paced: true}, hostForm{name: "finer", coarseness: -2})
+		}
+		if b.Bytes >= 4*minBytes {
+			forms = append(forms, hostForm{name: "coarse", coarseness: 1})
 		}
 	}
 	for _, a.form = range forms {

@@ -177,11 +177,10 @@ func (h hostCollective) exchange(legs []leg, sums [][]plan.Step) {
 		}
 	}
 	h.pace()
-	deliveries, round, shared := make([][]delivery, h.Members), h.round, false
+	deliveries, round := make([][]delivery, h.Members), h.round
 	for _, l := range legs {
-		sent, away := h.send(l.src, l.dst, l.bytes, l.slot), remote(l.dst, l.src.Member)
-		shared = shared || len(away) > 1
-		for _, dst := range away {
+		sent := h.send(l.src, l.dst, l.bytes, l.slot)
+		for _, dst := range remote(l.dst, l.src.Member) {
 			d := delivery{from: sent.from}
 			switch {
 			case l.term == nil:
@@ -198,23 +197,17 @@ func (h hostCollective) exchange(legs []leg, sums [][]plan.Step) {
 	h.endRound()
 	for m := range members(h.Members) {
 		if len(deliveries[m])+len(sums[m]) > 0 {
-			h.receive(m, h.fetches(m, round, deliveries[m], shared), sums[m])
+			h.receive(m, h.fetches(m, round, deliveries[m]), sums[m])
 		}
 	}
 }
 
-// fetches goes round the ring from the next member, so that no two read the same chunk at once. A GPU's L2 keeps
-// host memory until an acquire, so where ranks share both a GPU and a chunk, each fetch follows a wait of its own.
-func (h hostCollective) fetches(m plan.Member, round int, deliveries []delivery, shared bool) (steps []plan.Step) {
+// fetches goes round the ring from the next member, so that no two read the same chunk at once.
+func (h hostCollective) fetches(m plan.Member, round int, deliveries []delivery) (steps []plan.Step) {
 	slices.SortStableFunc(deliveries, func(x, y delivery) int { return h.distance(m, x.from) - h.distance(m, y.from) })
 	var from []plan.Member
 	for _, d := range deliveries {
-		if shared && h.SharedGPU && h.engine != plan.CE {
-			steps = append(steps, h.await(one(d.from), round)...)
-		} else {
-			from = append(from, d.from)
-		}
-		steps = append(steps, d.fetch...)
+		from, steps = append(from, d.from), append(steps, d.fetch...)
 	}
 	return append(h.await(from, round), steps...)
 }
