@@ -79,7 +79,9 @@ func (p *program) queueIteration(calls int, next func()) {
 // from ncclMemAlloc as it does there. Every member has the same answer.
 func (p *program) standsInForNCCLTests() bool {
 	for _, counted := range p.plan.Steps() {
-		if _, isCall := counted.Step.(plan.Library); !isCall {
+		switch counted.Step.(type) {
+		case plan.Library, plan.Delay: // an idle or a slowed rank has a delay
+		default:
 			return false
 		}
 	}

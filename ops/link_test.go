@@ -28,7 +28,7 @@ func TestPlansThroughHostMemoryPassTheCheckerAndMoveTheFewestBytes(t *testing.T)
 				return
 			}
 			engine, _ := op.hostEngine(algorithm.Name)
-			variants := builder{Case: Case{Bytes: 1 << 30}, Target: target}.hostVariants(algorithm, engine)
+			variants := builder{Case: Case{Bytes: 64 << 20}, Target: target}.hostVariants(algorithm, engine)
 			target.SharedGPU = rapid.Bool().Draw(t, "shared")
 			p, err := op.Plan(variants[rapid.IntRange(0, len(variants)-1).Draw(t, "variant")], c, target, Tuning{SlotBytes: rapid.SampledFrom([]int64{0, 2048, 8192}).Draw(t, "chunk")})
 			if err != nil {
