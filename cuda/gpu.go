@@ -25,6 +25,7 @@ type gpu struct {
 	throttling        []string // every reason seen so far
 
 	signals queuedSignals
+	imports imports
 }
 
 // identifyGPU describes a GPU, and makes no context on it.

@@ -75,7 +75,7 @@ func (b *Backend) reach(w world.World, ranks []plan.Rank) (access peerAccess, er
 
 // tryIPC has each rank open an allocation of each of ranks that is in another process.
 func (b *Backend) tryIPC(w world.World, ranks []plan.Rank) (reason, err error) {
-	d := &device{checker: checker{api: b.api}, backend: b, world: w, peers: ranks}
+	d := &device{checker: checker{api: b.api}, backend: b, gpu: b.rankGPUs[w.Rank()], world: w, peers: ranks}
 	own := d.allocateShared(1)
 	all := d.share(own)
 	d.unshare(all)

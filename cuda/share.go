@@ -43,8 +43,9 @@ func (d *device) share(own driver.Pointer) []driver.Pointer {
 		case d.backend.holds(rank):
 			all[rank] = offer.At
 		case offer.Handle != nil && d.err == nil && slices.Contains(d.peers, rank): // a rank without one reports its own failure
-			if !d.do(d.api.IPCOpenMemHandle(&all[rank], *offer.Handle, driver.LazyPeerAccess), fmt.Sprintf("opening rank %d's GPU memory", rank)) {
-				all[rank], d.err = 0, fmt.Errorf("%w; %s", d.err, remedy)
+			var result driver.Result
+			if all[rank], result = d.gpu.imports.open(d.api, *offer.Handle); !d.do(result, fmt.Sprintf("opening rank %d's GPU memory", rank)) {
+				d.err = fmt.Errorf("%w; %s", d.err, remedy)
 			}
 		}
 	}
@@ -55,7 +56,7 @@ func (d *device) share(own driver.Pointer) []driver.Pointer {
 func (d *device) unshare(all []driver.Pointer) {
 	for rank, memory := range all {
 		if memory != 0 && !d.backend.holds(plan.Rank(rank)) {
-			d.do(d.api.IPCCloseMemHandle(memory), "closing a peer's GPU memory")
+			d.do(d.gpu.imports.close(d.api, memory), "closing a peer's GPU memory")
 		}
 	}
 	clear(all)

@@ -182,6 +182,7 @@ func (p *Process) bindSharing(api *driver.API) {
 			gpu := origin.context.gpu
 			require(gpu == own || flags == driver.LazyPeerAccess && slices.Contains(p.visible, gpu) && p.Peers(own, gpu),
 				"GPU %d cannot reach memory on GPU %d", own, gpu)
+			require(!slices.ContainsFunc(p.regions, func(r *region) bool { return r.origin == origin && r.context == t.context }), "the context has it open already")
 			failIf(p.MaxImportBytes > 0 && origin.Bytes > p.MaxImportBytes, refused)
 			r := p.add(t, imported, driver.Pointer(p.number(origin.Bytes)), origin.Bytes)
 			r.origin, *at = origin, r.At
