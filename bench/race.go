@@ -19,6 +19,9 @@ const (
 	raceWarmUps = 3
 	// libraryRaceBatch is the longest batch in a race of NCCL's modes, which that bound does not cover.
 	libraryRaceBatch = 64
+	// hostSamples is the least for a plan through host memory, whose calls vary with the host's other work.
+	// They take less time than pinning its outboxes did.
+	hostSamples = 3
 	// A candidate is dropped after a sample that takes slowFactor times the best one's
 	// and slowSlack more, which covers a cold start.
 	slowFactor, slowSlack = 1.25, 100 * time.Microsecond
@@ -127,9 +130,12 @@ func (r *race) time(p *plan.Program) (time.Duration, error) {
 	}
 	// The first call of a case, and a library's first, may pay for more than itself.
 	samples, needs := r.samples, p.Needs()
-	if r.winner.plan == nil || needs.Library || needs.Rails || needs.CuBLAS {
+	switch {
+	case p.ViaHost():
+		samples = max(hostSamples, samples)
+	case r.winner.plan == nil || needs.Library || needs.Rails || needs.CuBLAS:
 		samples = max(1, samples)
-	} else if samples == 0 || r.slow(once, 1) {
+	case samples == 0 || r.slow(once, 1):
 		return once, nil
 	}
 	if err := r.e.program.Prepare(r.batch); err != nil {

@@ -255,3 +255,21 @@ func TestSeveralRanksInEachProcess(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestASlowFirstCallThroughHostMemoryLosesNoRace(t *testing.T) {
+	b := rigged{onHost().New(t, 2), func(info *backend.Info) { info.Placement = backend.PlacementGPUs },
+		func(source *plan.Program, p backend.Program) backend.Program {
+			if !source.Needs().TMA {
+				return taking(p, 6*time.Millisecond)
+			}
+			next := 9 * time.Millisecond
+			return clocked{p, func() (call time.Duration) {
+				call, next = next, 5*time.Millisecond
+				return call
+			}}
+		}}
+	rows, err := measure(t, b, withoutPeers(onHost(), 2), sized("allgather", 2, 64, ops.Auto))
+	if err != nil || rows[0].Chosen != "tma" {
+		t.Errorf("got %+v, %v", rows, err)
+	}
+}
