@@ -45,7 +45,11 @@ func (b builder) hostVariants(a Algorithm, engine plan.Engine) (variants []Algor
 	case engine == plan.CE:
 		forms = []hostForm{{}, {name: "paced", paced: true}}
 		if b.Bytes <= maxFineBytes {
-			forms = append(forms, hostForm{name: "fine paced", coarseness: -1, paced: true}, hostForm{name: "finer", coarseness: -2})
+			finest := hostForm{name: "finer", coarseness: -2}
+			if b.Members > 2 { // unpaced, it was a sixth slower with 4 members on one GPU
+				finest.name, finest.paced = "finer paced", true
+			}
+			forms = append(forms, hostForm{name: "fine paced", coarseness: -1, paced: true}, finest)
 		}
 		if b.Bytes >= 4*minBytes {
 			forms = append(forms, hostForm{name: "coarse", coarseness: 1})
