@@ -78,6 +78,9 @@ func (p *program) queueIteration(calls int, next func()) {
 // standsInForNCCLTests reports whether NCCL alone is timed by nccl-tests' loop, and so gets its buffers
 // from ncclMemAlloc as it does there. Every member has the same answer.
 func (p *program) standsInForNCCLTests() bool {
+	if p.backend.loop.Iterations == 0 || p.layout.Buffers == nil { // a program that is only preloaded has no buffers
+		return false
+	}
 	for _, counted := range p.plan.Steps() {
 		switch counted.Step.(type) {
 		case plan.Library, plan.Delay: // an idle or a slowed rank has a delay
@@ -85,7 +88,7 @@ func (p *program) standsInForNCCLTests() bool {
 			return false
 		}
 	}
-	return p.backend.loop.Iterations > 0 && p.layout.Buffers != nil
+	return true
 }
 
 func (p *program) onlyLibrary() bool {
