@@ -159,8 +159,8 @@ func TestEventsOrderTheCopiesOfRanksThatShareAGPU(t *testing.T) {
 func TestAGroupOnTwoGPUsQueuesEachGPUsSignalsBeforeItsWaits(t *testing.T) {
 	c := bench.Case{Op: ops.Find("broadcast"), Case: ops.Case{Type: elem.Float16, Bytes: 2, Root: 1}, Algos: []bench.Algo{{Name: "ce"}}}
 	q, _, err := runWithLateRank(t, lateRank{late: 1, by: 50 * time.Millisecond, twoGPUs: true}, bench.Config{NoPeers: true}, c)
-	if err != nil || len(q.early) != 2 {
-		t.Errorf("%d waits came before their signals, want those of the other GPU's 2 ranks: %v", len(q.early), err)
+	if err != nil || len(q.early) != 2 || q.ordered == 0 {
+		t.Errorf("%d waits came before their signals and %d after, want only the other GPU's 2 ranks early: %v", len(q.early), q.ordered, err)
 	}
 }
 
