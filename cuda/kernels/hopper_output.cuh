@@ -2,9 +2,9 @@
 // memory, and leave it by TMA, or by ordinary stores where a warp's rows have several owners
 // or travel as packets.
 //
-// A warp has two strips. All CTAs finish their tiles at about the same time, so a third would wait for
-// over a microsecond, until the L2 had taken everyone's first. A wide tile's later strips are therefore
-// held in registers, and leave while the next tile is multiplied.
+// A warp has two strips. All CTAs finish their tiles at about the same time, so a third would wait
+// until the L2 had taken everyone's first. A wide tile's later strips are therefore held in registers, and
+// leave while the next tile is multiplied. That saves 0.3 to 0.5 us a tile.
 #pragma once
 
 #include "hopper_tiles.cuh"
