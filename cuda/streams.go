@@ -15,6 +15,7 @@ type action struct {
 	queue          func(driver.Stream)
 	after, records driver.Event
 	traced         *backend.Mark // says what it is, for a copy or a GEMM
+	polls          bool          // it is tsbench's GEMM, whose tiles may wait for flags
 	streamFlags
 }
 
@@ -45,7 +46,7 @@ func (p *program) loadStreams() {
 			switch step := segment.Steps[0].(type) {
 			case plan.Gemm:
 				a.queue, fused = p.loadGemm(step, planned.Slices, fused), plan.Stream{}
-				a.traced = &backend.Mark{Kind: backend.TileComputes}
+				a.traced, a.polls = &backend.Mark{Kind: backend.TileComputes}, step.Engine != plan.CuBLAS
 			case plan.Move:
 				if step.Engine == plan.CE {
 					a.traced = &backend.Mark{Kind: backend.CopyStep, Stream: s, Index: i}

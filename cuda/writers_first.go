@@ -101,10 +101,9 @@ func (q *queuedSignals) await(words []queuedWord, value uint64, follow func(driv
 	return len(events) == len(words), nil
 }
 
-// writersGoFirst reports whether the program's calls are ordered so. The host's clock would time the
-// ordering. tsbench's GEMM both awaits and sets flags, and would overtake the streams that feed it.
+// writersGoFirst reports whether the program's calls are ordered so. The host's clock would time the ordering.
 func (p *program) writersGoFirst() bool {
-	return p.backend.threadsShare && p.clock != backend.ClockHost && !p.plan.RunsOwnGemm()
+	return p.backend.threadsShare && p.clock != backend.ClockHost
 }
 
 // signalsByEvents reports whether the ranks of an ordered program's group all share its GPU and its process.
@@ -126,7 +125,8 @@ func (p *program) loadFlags(source plan.Step) (f streamFlags) {
 		for _, to := range signal.To {
 			f.sets, f.value = append(f.sets, word(signal.Flag, to, p.member)), signal.Value
 		}
-		if p.signalsByEvents() {
+		// A rank signals itself only to reach its GEMM, which polls the word.
+		if p.signalsByEvents() && !slices.Contains(signal.To, p.member) {
 			f.event = p.newEvent()
 		}
 	}
@@ -154,14 +154,15 @@ func (p *program) queueCall() {
 }
 
 // queueReady leaves the waits whose signals are missing, and whatever follows them on a stream or through
-// an event. changed is closed by any signal that was queued after the first of them was left.
+// an event. A GEMM that polls flags is left too, since it must not overtake the streams that feed it.
+// changed is closed by any signal that was queued after the first of them was left.
 func (p *program) queueReady(actions []action) (left []action, changed <-chan struct{}) {
 	var held []driver.Stream
 	var unrecorded []driver.Event
 	for _, a := range actions {
 		if !slices.Contains(held, a.stream) {
 			var missing <-chan struct{}
-			if !slices.Contains(unrecorded, a.after) {
+			if !slices.Contains(unrecorded, a.after) && (!a.polls || len(left) == 0) {
 				if missing = p.queueInOrder(a); missing == nil {
 					continue
 				}

@@ -27,15 +27,17 @@ type oneQueue struct {
 	ordered  int                     // waits that came after
 	stuck    int                     // writes that came behind a wait for them
 	copies   copyRaces
+	gemms    gemmOrder
 }
 
 func (q *oneQueue) watch(api *driver.API) {
 	q.written, q.early = map[driver.Pointer]uint64{}, map[driver.Pointer]bool{}
-	q.copies.watch(api, func() bool {
+	plain := func() bool {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		return q.captures == 0
-	})
+	}
+	q.copies.watch(api, plain)
 	begin, end, batch := api.StreamBeginCapture, api.StreamEndCapture, api.StreamBatchMemOp
 	count := func(captures int) {
 		q.mu.Lock()
@@ -62,6 +64,7 @@ func (q *oneQueue) watch(api *driver.API) {
 		}
 		return batch(s, count, ops, flags)
 	}
+	q.gemms.watch(api, plain)
 }
 
 // lateRank makes one rank sleep before it queues a sample.
@@ -173,15 +176,15 @@ func TestTheHostClockTimesNoWaitForAPeersLaunches(t *testing.T) {
 }
 
 func TestTheFusedGemmNeverOvertakesTheStreamThatFeedsIt(t *testing.T) {
-	op := ops.Find("ag-gemm")
-	algorithm, _ := op.Algorithm(ops.FusedCE)
-	c, _ := op.Sized(ops.Case{Type: elem.Float16, Members: 4, M: 8192, N: 256, K: 256})
-	fused, err := op.Plan(algorithm, c, ops.Target{Slices: 32, Hopper: true, NoPeers: true, SharedGPU: true}, ops.Tuning{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if p := (&program{device: &device{backend: &Backend{threadsShare: true}}, addresses: addresses{plan: fused}}); p.writersGoFirst() {
-		t.Error("its fetches would be held back, and the GEMM not")
+	for _, op := range ops.Products()[:3] {
+		c := bench.Case{Op: op, Case: ops.Case{Type: elem.Float16, M: 8192, N: 256, K: 256}, Algos: []bench.Algo{{Name: ops.FusedCE}}}
+		q, _, err := runWithLateRank(t, lateRank{late: 1, by: 2 * time.Millisecond}, bench.Config{NoPeers: true}, c)
+		if ordered, racing := q.copies.count(); ordered == 0 || racing > 0 {
+			t.Errorf("%s: %d pairs of copies are in order, and %d race", op.Name, ordered, racing)
+		}
+		if err != nil || q.gemms.fed == 0 || q.gemms.overtaken > 0 {
+			t.Errorf("%s: %d flags were written ahead of their GEMM, and %d behind it: %v", op.Name, q.gemms.fed, q.gemms.overtaken, err)
+		}
 	}
 }
 
