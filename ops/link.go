@@ -217,7 +217,10 @@ func (l *link) drain(m plan.Member, keep int) bool {
 // pace comes before a round's sends. It holds them until all but the latest posts are done, since
 // sends that ran further ahead would take the link from data that is needed sooner.
 func (l *link) pace() {
-	const postsAhead = 2
+	postsAhead := 2
+	if l.SharedGPU && l.ends[0].sends != l.ends[0].receives { // other members keep the link busy while one waits
+		postsAhead = 1
+	}
 	for m := range members(l.Members) {
 		if l.drain(m, postsAhead) {
 			l.order(m, l.ends[m].receives, l.ends[m].sends)

@@ -161,3 +161,22 @@ func TestTheCopyEnginesChunksGrowWhereEachHasSeveralReaders(t *testing.T) {
 		t.Errorf("it sends %v MiB: %v", sent, err)
 	}
 }
+
+func TestOnlyASharedLinkKeepsSendsOneChunkAhead(t *testing.T) {
+	paced := copyEngine()
+	paced.form.paced = true
+	for shared, want := range map[bool]int{false: 3, true: 2} {
+		p, _ := Find("alltoall").Plan(paced, Case{Type: elem.Uint8, Members: 2, Bytes: 64 << 20}, Target{Slices: 1, NoPeers: true, SharedGPU: shared}, Tuning{})
+		unheld := 0
+		for _, step := range p.Lanes[0][1].Steps[1:] { // the sends, after their fork
+			if _, waits := step.(plan.Wait); waits {
+				break
+			} else if _, sends := step.(plan.Move); sends {
+				unheld++
+			}
+		}
+		if unheld != want {
+			t.Errorf("on a shared GPU %v: %d chunks go out before the first is fetched, want %d", shared, unheld, want)
+		}
+	}
+}
