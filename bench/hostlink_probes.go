@@ -21,7 +21,8 @@ const (
 // hostProbe is one way to load the links to host memory.
 type hostProbe struct {
 	toHost, fromHost bool
-	// engine writes to the host. With relay it is one kernel's, which also reads. Otherwise the copy engine reads.
+	// engine carries the one direction, or of two the writes. With relay it is one kernel's, which also
+	// reads. Otherwise the copy engine reads beside it.
 	engine plan.Engine
 	relay  bool
 	// hot reads a few bytes that were just written, as a collective does. Some hosts serve those a
@@ -35,10 +36,13 @@ func (r *rank) hostProbes() []hostProbe {
 	probes := []hostProbe{{toHost: true, engine: plan.CE}}
 	for _, hot := range []bool{false, true} {
 		both := func(engine plan.Engine, relay bool) hostProbe { return hostProbe{true, true, engine, relay, hot} }
-		probes = append(probes, hostProbe{fromHost: true, hot: hot}, both(plan.CE, false), both(plan.SM, false), both(plan.SM, true))
+		probes = append(probes, hostProbe{fromHost: true, engine: plan.CE, hot: hot}, both(plan.CE, false), both(plan.SM, false), both(plan.SM, true))
 		if r.info.Hopper {
 			probes = append(probes, both(plan.TMA, true))
 		}
+	}
+	if r.info.Hopper {
+		probes = append(probes, hostProbe{fromHost: true, engine: plan.TMA, hot: true})
 	}
 	return probes
 }
@@ -79,7 +83,7 @@ func (r *rank) measureHostLink() error {
 
 // hostCopyPlan returns a probe's plan, and the bytes that it carries for each member in the directions that it measures.
 func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carried int64) {
-	const storingCTAs, relayingCTAs = 8, 16
+	const storingCTAs, readingCTAs = 8, 16
 	copies, readAt := hostCopies, bytes
 	if probe.hot {
 		bytes, copies, readAt = min(bytes, hotCopyBytes), hotCopies, 0
@@ -92,7 +96,7 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 			move.Tile = ceilingTile
 		}
 		once := []plan.Step{move}
-		if probe.relay { // so that no cache can serve a later reading
+		if probe.relay || engine == plan.TMA { // so that no cache can serve a later reading
 			once = append(once, plan.Relaunch{})
 		}
 		return plan.Stream{Slices: max(1, min(ctas, r.info.Slices)), Steps: slices.Repeat(once, copies)}
@@ -100,7 +104,7 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 	for m := range plan.Member(r.GroupSize) {
 		source, written, read := plan.Ref{Member: m}, plan.Ref{Buffer: 2, Member: m}, plan.Ref{Buffer: 2, Member: m, Offset: readAt}
 		if probe.relay {
-			p.Lanes = append(p.Lanes, []plan.Stream{stream(probe.engine, relayingCTAs, read, written)})
+			p.Lanes = append(p.Lanes, []plan.Stream{stream(probe.engine, readingCTAs, read, written)})
 			continue
 		}
 		var streams []plan.Stream
@@ -109,6 +113,9 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 		}
 		if probe.fromHost {
 			reads := stream(plan.CE, 1, read, plan.Ref{Buffer: 1, Member: m})
+			if !probe.toHost && probe.engine != plan.CE {
+				reads = stream(probe.engine, readingCTAs, read, plan.Ref{Buffer: 1, Member: m})
+			}
 			if probe.hot && !probe.toHost { // the one write is timed, and not counted
 				reads.Steps = slices.Insert(reads.Steps, 0, stream(plan.CE, 1, source, written).Steps[0])
 			}
