@@ -33,11 +33,11 @@ func withModes(algorithms []Algorithm) []Algorithm {
 	copyEngine := inMode(NCCLCopyEngine, plan.CopyEngine, "NCCL by the copy engine, on windows")
 
 	// NCCL sizes a symmetric kernel for a link. On a shared GPU that can suit a small call,
-	// and a large one needs every SM.
+	// and a large one needs every SM. nccl-tests, which takes any kernel, races nothing.
 	filling, few := symmetric, symmetric
 	few.settings.FewCTAs = true
 	symmetricVariants := func(b builder) []Algorithm {
-		if b.SharedGPU && b.tuning.NCCL.CTAs == 0 {
+		if b.SharedGPU && b.tuning.NCCL.CTAs == 0 && !b.tuning.NCCL.AnyKernel {
 			return []Algorithm{filling, few}
 		}
 		return one(filling)
