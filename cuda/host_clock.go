@@ -16,9 +16,21 @@ func (p *program) timeOnHost(calls int) time.Duration {
 	if loop.Iterations == 0 {
 		return p.timeLoop(backend.Loop{Iterations: calls, Aggregate: 1}, func() {})
 	}
+	p.warmThread()
 	rotate, restore := p.rotation()
 	defer restore()
 	return time.Duration(float64(p.timeLoop(loop, rotate)) * float64(calls) / float64(loop.Calls()))
+}
+
+// warmThread puts the thread in the state of nccl-tests' own, which poll from one loop to the next and make
+// one call just before each. This one has slept since its last call, perhaps on another CPU.
+func (p *program) warmThread() {
+	const awake = 5 * time.Millisecond
+	for start := time.Now(); time.Since(start) < awake; {
+		affinity.Yield()
+	}
+	p.queueIteration(1, func() {})
+	p.spin()
 }
 
 // timeLoop calls next before each call.

@@ -64,9 +64,9 @@ func TestTheHostClockMakesTheLoopOfNCCLTests(t *testing.T) {
 		calls, places int // of the small case, on each rank
 	}{
 		{ops.NCCL, backend.Loop{}, 1, 1},
-		{ops.NCCL, backend.Loop{Iterations: 5, Aggregate: 3, Blocking: backend.UntimedBarrier}, 15, 15},
-		{ops.NCCL, backend.Loop{Iterations: 4, Aggregate: 1, Blocking: backend.WaitAndBarrier}, 4, 4},
-		{ops.NCCLSymmetric, backend.Loop{Iterations: 4, Aggregate: 2, GraphLaunches: 3}, 8, 8},
+		{ops.NCCL, backend.Loop{Iterations: 5, Aggregate: 3, Blocking: backend.UntimedBarrier}, 1 + 15, 15},
+		{ops.NCCL, backend.Loop{Iterations: 4, Aggregate: 1, Blocking: backend.WaitAndBarrier}, 1 + 4, 4},
+		{ops.NCCLSymmetric, backend.Loop{Iterations: 4, Aggregate: 2, GraphLaunches: 3}, 1 + 8, 8},
 	} {
 		calls, places := 0, map[driver.Pointer]bool{}
 		rows := loopRun{loop: test.loop, called: func(src driver.Pointer, elements int64) {

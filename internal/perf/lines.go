@@ -31,8 +31,7 @@ func (t *test) benchmarkValues(root int) flags.Values {
 		"format": "nccl-tests", "b": fmt.Sprint(partBytes * t.groupSize), "ranks": fmt.Sprint(t.ranks),
 		"group-size": fmt.Sprint(t.groupSize), "root": fmt.Sprint(root),
 		"dtype": strings.Join(flags.Words(t.types), ","), "redop": strings.Join(flags.Words(t.reductions), ","),
-		"check": fmt.Sprint(t.checks), "timeout": t.timeout.String(), "inner": "1",
-		"warmup": fmt.Sprint(t.warmup + 1), // nccl-tests makes one more call just before it times
+		"check": fmt.Sprint(t.checks), "timeout": t.timeout.String(), "inner": "1", "warmup": fmt.Sprint(t.warmup),
 		// A sample of the host clock is the whole loop.
 		"backend": "cuda", "clock": "host", "iters": "1", "algo": []string{ops.NCCL, ops.NCCLRegistered, ops.NCCLSymmetric}[t.registration],
 	}
@@ -41,6 +40,7 @@ func (t *test) benchmarkValues(root int) flags.Values {
 	}
 	if t.onCPU() {
 		v["clock"], v["iters"], v["algo"] = "", fmt.Sprint(min(t.loop.Iterations, 1_000_000)), ops.Auto
+		v["warmup"] = fmt.Sprint(t.warmup + 1) // nccl-tests makes one more call just before it times, as the GPU's loop does
 	} else if t.firstDevice >= 0 {
 		var devices []int
 		for i := range t.threads * t.gpus {
