@@ -88,6 +88,10 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 	if probe.hot {
 		bytes, copies, readAt = min(bytes, hotCopyBytes), hotCopies, 0
 	}
+	reader, readerCTAs := plan.CE, 1
+	if !probe.toHost && probe.engine != plan.CE {
+		reader, readerCTAs = probe.engine, readingCTAs
+	}
 	p = copyProgram(bytes)
 	p.Buffers = append(p.Buffers, plan.Buffer{Name: "the host's copies", Kind: plan.Host, Bytes: readAt + bytes})
 	stream := func(engine plan.Engine, ctas int, src, dst plan.Ref) plan.Stream {
@@ -112,10 +116,7 @@ func (r *rank) hostCopyPlan(bytes int64, probe hostProbe) (p *plan.Program, carr
 			streams = append(streams, stream(probe.engine, storingCTAs, source, written))
 		}
 		if probe.fromHost {
-			reads := stream(plan.CE, 1, read, plan.Ref{Buffer: 1, Member: m})
-			if !probe.toHost && probe.engine != plan.CE {
-				reads = stream(probe.engine, readingCTAs, read, plan.Ref{Buffer: 1, Member: m})
-			}
+			reads := stream(reader, readerCTAs, read, plan.Ref{Buffer: 1, Member: m})
 			if probe.hot && !probe.toHost { // the one write is timed, and not counted
 				reads.Steps = slices.Insert(reads.Steps, 0, stream(plan.CE, 1, source, written).Steps[0])
 			}
