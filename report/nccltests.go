@@ -91,6 +91,9 @@ func (n *ncclTestsWriter) writeHeader(buf *bytes.Buffer, rows []Row) {
 	if text := placementText(first); text != "" {
 		fmt.Fprintf(buf, "# %s\n", text)
 	}
+	if first.Fault != "" {
+		fmt.Fprintf(buf, "# The fault %s is injected.\n", display.OneLine(first.Fault))
+	}
 	fmt.Fprintf(buf, "# Collective test starting: %s\n", names.NCCLTestsProgram(first.Op))
 
 	perProcess := first.Ranks
@@ -126,7 +129,7 @@ func (n *ncclTestsWriter) writeHeader(buf *bytes.Buffer, rows []Row) {
 		}
 		bus, _, _ := strings.Cut(strings.ToLower(gpu.BusID), ".")
 		fmt.Fprintf(buf, "#  Rank %2d Group %2d Pid %6d on %10s device %2d [%s] %s\n",
-			rank/stride%size, rank/(size*stride)*stride+rank%stride, place.PID, display.OneLine(place.Host), gpu.Index, bus[max(len(bus)-len("0000:00:00"), 0):], display.OneLine(gpu.Name))
+			rank, rank/(size*stride)*stride+rank%stride, place.PID, display.OneLine(place.Host), gpu.Index, bus[max(len(bus)-len("0000:00:00"), 0):], display.OneLine(gpu.Name))
 	}
 	fmt.Fprintf(buf, "#\n#%74s%31s\n", "out-of-place", "in-place")
 	titles := fmt.Sprintf(ncclHalf, "time", "algbw", "busbw", "#wrong")

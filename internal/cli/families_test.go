@@ -108,5 +108,5 @@ func TestAPrimitivesPredictionIsForOneOperation(t *testing.T) {
 func TestNCCLTestsFormatShowsGroups(t *testing.T) {
 	d := newDesk(t)
 	d.expect("allreduce -b 8 --group-size 2 --group-stride 2 --format nccl-tests -n 1", exit.OK)
-	d.wantOnScreen("Rank  1 Group  1")
+	d.wantOnScreen("Rank  1 Group  1", "Rank  2 Group  0") // the rank in the job, as in nccl-tests
 }

@@ -114,7 +114,7 @@ func (s *sweep) dropUnusable() {
 func (s *sweep) errorRow(rows []report.Row) report.Row {
 	last := rows[len(rows)-1]
 	row := report.Row{Timestamp: last.Timestamp, Case: last.Case, Backend: last.Backend, Placement: last.Placement, Host: last.Host,
-		Device: last.Device, Library: last.Library, Clock: last.Clock, Variant: last.Variant, Status: report.StatusError, Note: s.crash()}
+		Device: last.Device, Library: last.Library, Clock: last.Clock, Variant: last.Variant, Fault: last.Fault, Status: report.StatusError, Note: s.crash()}
 	row.DType, row.SizeBytes, row.InPlace = cmp.Or(s.unfinished.dtype, last.DType), cmp.Or(s.unfinished.size, s.nextSize(), 2*last.SizeBytes), false
 	for slices.ContainsFunc(rows, func(r report.Row) bool { return r.Case == row.Case }) { // a run has each case once
 		row.InPlace = !row.InPlace
@@ -167,12 +167,15 @@ func (s *sweep) describe(ranks int, opt Options) (report.Run, report.Row) {
 	started := cmp.Or(s.started, s.results[0].at, opt.Time).UTC().Truncate(time.Second)
 	row := report.Row{
 		Timestamp: started,
-		Case:      report.Case{Algo: "nccl", Ranks: ranks, Nodes: len(hosts)},
+		Case:      report.Case{Algo: s.algo(), Ranks: ranks, Nodes: len(hosts)},
 		Backend:   machine.Backend, Placement: machine.Placement, Host: machine.Host,
 		Device:  strings.Join(slices.Sorted(maps.Keys(models)), ","),
 		Library: strings.TrimSpace(library + " " + s.library),
-		Clock:   "stream", Variant: "nccl",
+		Clock:   "stream", Variant: s.algo(), Fault: s.timed.fault,
 		Samples: 1, Inner: max(s.iters, 0), // the log has one mean over its iterations
+	}
+	if !strings.HasPrefix(row.Algo, "nccl") {
+		row.Library = ""
 	}
 	if s.graph {
 		row.Clock = "graph"
@@ -208,7 +211,7 @@ func (s *sweep) row(shared report.Row, c collective, ranks int, r result, t timi
 	if s.grouping != "" {
 		params = append(params, s.grouping)
 	}
-	row.Params = strings.Join(params, " ")
+	row.Params = cmp.Or(s.timed.params, strings.Join(params, " "))
 
 	// Figures stay as printed, except a bandwidth that was rounded to nothing.
 	exact := float64(r.size) / t.time.value / 1e3

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"tsbench/report"
 )
 
 var jsonKey = regexp.MustCompile(`"(?:nccl_version|alg_bw)"\s*:`)
@@ -151,6 +153,13 @@ func (r *jsonReader) member(s *sweep) error {
 	case "nccl_version":
 		err = r.Decode(&cell)
 		s.library = versionOf(atoi(string(cell)))
+	case "tsbench_placement":
+		err = r.Decode(&cell)
+		s.onCPU = cell == report.PlacementHost
+	case "tsbench_algo":
+		err = r.Decode(&s.timed.algo)
+	case "tsbench_fault":
+		err = r.Decode(&s.timed.fault)
 	default:
 		err = r.Decode(new(json.RawMessage))
 	}

@@ -171,7 +171,7 @@ func parse(data []byte, opt Options) (Log, error) {
 	}
 	for i, s := range sweeps {
 		where := fmt.Sprintf("run %d (line %d)", i+1, s.line)
-		s.onCPU = onCPU
+		s.onCPU = s.onCPU || onCPU
 		runs, err := s.convert(i, opt)
 		if err != nil && s.interleaved {
 			return Log{}, errors.New(jobs)

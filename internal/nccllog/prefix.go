@@ -25,6 +25,10 @@ func afterPrefix(text string) (rest []string, isRow bool) {
 		}
 		commented := i > 0 && strings.HasSuffix(fields[i-1], "#")
 		switch rest[0] {
+		case "tsbench", "The":
+			if commented {
+				return rest, false
+			}
 		case "nccl-tests", "rccl-tests", "out-of-place", "in-place":
 			if commented || slices.Equal(rest, []string{"out-of-place", "in-place"}) {
 				return rest, false

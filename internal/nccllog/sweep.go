@@ -16,6 +16,7 @@ type sweep struct {
 	library   string // a version, such as "2.29.2"
 	rccl      bool
 	onCPU     bool
+	timed     timed
 	started   time.Time
 
 	perProcess int // threads times GPUs; 0 if unknown

@@ -146,6 +146,7 @@ func (r *textReader) readRow(s *stream, text string, fields []string) {
 func (r *textReader) readFrame(writer string, fields []string) bool {
 	text := strings.Join(fields, " ")
 	switch {
+	case r.readOwnLine(writer, text):
 	case strings.HasPrefix(text, "nccl-tests version"), strings.HasPrefix(text, "rccl-tests version"):
 		s := r.enter(writer, partVersion).sweep
 		s.rccl = text[0] == 'r'

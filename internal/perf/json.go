@@ -32,6 +32,8 @@ type jsonReport struct {
 	Errors      []string     `json:"errors"`
 	EndTime     string       `json:"end_time"`
 	Placement   string       `json:"tsbench_placement"`
+	Algo        string       `json:"tsbench_algo,omitempty"`
+	Fault       string       `json:"tsbench_fault,omitempty"`
 }
 
 type jsonConfig struct {
@@ -78,7 +80,7 @@ type jsonResult struct {
 // newJSONReport claims a new file. Where the path is taken, it adds .0, .1 and so on.
 func newJSONReport(t *test, machine report.Machine, library int) (*jsonReport, error) {
 	j := &jsonReport{path: t.jsonPath, Version: 3, StartTime: time.Now().Format(time.DateTime), Args: t.env.Args, NCCLVersion: library,
-		Env: []string{}, Results: []jsonResult{}, Errors: []string{}, Placement: machine.Placement,
+		Env: []string{}, Results: []jsonResult{}, Errors: []string{}, Placement: machine.Placement, Algo: t.own["algo"], Fault: t.own["inject"],
 		Config: jsonConfig{Threads: t.threads, GPUs: t.gpus, MinBytes: t.minBytes, MaxBytes: t.maxBytes, StepBytes: t.stepBytes,
 			Warmup: t.warmup, Iterations: t.loop.Iterations, Aggregate: t.loop.Aggregate, Validation: t.checks, Graph: t.loop.GraphLaunches,
 			Blocking: t.loop.Blocking != backend.NoBlocking, ParallelInit: t.parallelInit}}
