@@ -16,7 +16,7 @@ import (
 // if that is set, or else with a launcher's variables. It returns the first one's table.
 func (s stage) launchPerf(mpirun bool, processes int, line string, status exit.Code, variables ...string) string {
 	s.Helper()
-	args := strings.Fields(line + " --backend host --csv out.csv")
+	args := slices.Insert(strings.Fields(line), 1, "--backend", "host", "--csv", "out.csv")
 	args[0] = filepath.Join(s.dir, args[0])
 	if err := os.Symlink(s.program, args[0]); err != nil && !os.IsExist(err) {
 		s.Fatal(err)
@@ -89,4 +89,5 @@ func TestPerfAsProcesses(t *testing.T) {
 	s.launchPerf(false, 2, line, 7, "NCCL_TESTS_MIN_BW=1e6")
 	s.launchPerf(false, 1, line+" -g 3 --procs", exit.OK)
 	s.wantAll("3 ok", "ranks", "status")
+	s.launchPerf(false, 1, line+" -g 2 --procs --backend cuda", 2, "CUDA_VISIBLE_DEVICES=")
 }

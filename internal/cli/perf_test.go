@@ -74,7 +74,8 @@ func TestPerfRefusesByName(t *testing.T) {
 		"-b 8X": {255, "-b (--minbytes)"}, "-b 1G": {255, "'minbytes' and 'maxbytes'"}, "-b 0": {255, "never ends"}, "-n many": {255, "-n (--iters)"},
 		"-d flaot": {255, "choose from int8"}, "-Q 1": {255, "unknown flag -Q"}, "--clock graph": {255, "has --clock host"}, "8": {255, "left over"},
 		"-J out.txt": {255, "would write nothing"}, "-G 1 -z 1": {255, "-z 1"}, "-b 1 -e 2 -f 2": {255, "nothing would be tested"},
-		"-o mulsum": {5, "mulsum"}, "-d f8e4m3": {5, "f8e4m3"}, "-u 1": {5, "-u (--unalign)"}, "-D 1 -R 2": {5, "-D (--device_implementation)"},
+		"-J a.json --json ./a.json": {255, "a file of its own"},
+		"-o mulsum":                 {5, "mulsum"}, "-d f8e4m3": {5, "f8e4m3"}, "-u 1": {5, "-u (--unalign)"}, "-D 1 -R 2": {5, "-D (--device_implementation)"},
 		"-C 1": {5, "-C"}, "-I 1": {5, "-I"}, "-M 1": {5, "-M"}, "-y 1": {5, "-y"},
 	} {
 		if d.expect("all_reduce_perf"+trial+" "+flags, want.status, want.text); d.stdout.Len() > 0 {
@@ -82,6 +83,12 @@ func TestPerfRefusesByName(t *testing.T) {
 		}
 	}
 	d.expect("hypercube_perf -g 8"+trial, 5, "hypercube_perf has no operation")
+	d.expect("all_reduce_perf --help", exit.OK)
+	d.wantOnScreen("exit 7 if a row")
+	d.put("zeros", "0 0\n0 0\n")
+	t.Setenv("NCCL_TESTS_ALLTOALLV_MATRIX_FILE", "zeros")
+	d.expect("alltoallv_perf -g 2"+trial, 255, "some pair in the matrix file needs 16 bytes")
+	t.Setenv("NCCL_TESTS_ALLTOALLV_MATRIX_FILE", "")
 	for name, value := range map[string]string{"NCCL_TESTS_MIN_BW": "fast", "NCCL_TESTS_SPLIT": "MOD 0", "NCCL_TESTS_SPLIT_MASK": "seven"} {
 		t.Setenv(name, value)
 		d.expect("all_reduce_perf"+trial, 255, name)
@@ -194,11 +201,79 @@ func TestPerfAveragesThreadsAndSavesEachCycleAsARun(t *testing.T) {
 		t.Errorf("its own log was imported as %q", got)
 	}
 
+}
+
+func TestAnInterruptedRunStillReportsItsWrongData(t *testing.T) {
+	d := newDesk(t)
 	ctx, cancel := context.WithCancelCause(d.ctx)
 	d.ctx, d.onOutput = ctx, func() {
 		if len(tableLines(d.stdout.String(), 0)) > 3 {
 			cancel(exit.Errorf(exit.Interrupted, "interrupted"))
 		}
 	}
-	d.expect("all_reduce_perf -b 8 -e 8 -N 0"+trial, exit.Interrupted)
+	d.expect("all_reduce_perf -b 8 -e 8 -N 0 --inject flip -J out.json"+trial, exit.Interrupted, "had wrong data")
+	if d.wantOnScreen("had wrong data\n"); !strings.Contains(d.get("out.json"), "had wrong data") {
+		t.Error(d.get("out.json"))
+	}
+}
+
+func TestPerfSumsUpOnlyWhenEverySizeHasRun(t *testing.T) {
+	d := newDesk(t)
+	d.expect("all_reduce_perf -b 1 -e 1 -d all"+trial, exit.OK)
+	if got := tableLines(d.stdout.String(), 0, 2); got[0] != "1 int8" || got[len(got)-1] != "0 bfloat16" {
+		t.Errorf("the lines are %q", got)
+	}
+	d.expect("all_reduce_perf -b 1 -e 1 -d all --inject flip"+trial, 7)
+	d.wantOnScreen("# Out of bounds values : 4 FAILED")
+	if testing.Short() {
+		return
+	}
+	if d.expect("all_reduce_perf -b 8 -e 8 -N 5001 --inject flip"+trial, 7); strings.Contains(d.stdout.String(), "Avg bus bandwidth") {
+		t.Error("a run that left out its last cycle has a summary")
+	}
+}
+
+func TestImportNeverTakesAnotherAlgorithmOrAFaultForNCCL(t *testing.T) {
+	d := newDesk(t)
+	imported := func(file string) string {
+		t.Helper()
+		d.expect("import "+file+" --csv imported.csv", exit.OK)
+		return d.cells(d.get("imported.csv"), "algo", "params", "placement", "injected")[0]
+	}
+	for i, test := range []struct{ line, want string }{
+		{"all_reduce_perf -b 1K -e 1K -g 2 -m 2", "auto aggregate=2 host"},
+		{"all_reduce_perf -b 1K -e 1K -g 2 --algo Ring --inject slow:1", "ring host slow:1"},
+	} {
+		file := fmt.Sprint(i, ".json")
+		d.expect(test.line+trial+" -J "+file, exit.OK)
+		d.put("out.log", d.stdout.String())
+		if text, saved := imported("out.log"), imported(file); text != test.want || saved != test.want {
+			t.Errorf("%s was imported as %q, and its JSON as %q", test.line, text, saved)
+		}
+	}
+	d.expect("allreduce -b 1K -g 4 --group-size 2 --algo ring --inject slow --format nccl-tests"+briefly, exit.OK)
+	d.put("out.log", strings.NewReplacer("Placement host", "Placement gpus", "# ", "pod/a said # ").Replace(d.stdout.String()))
+	if got := imported("out.log"); !strings.HasPrefix(got, "ring group=2 ") || !strings.HasSuffix(got, " slow:0") {
+		t.Errorf("--format nccl-tests was imported as %q", got)
+	}
+	if got := d.cells(d.get("imported.csv"), "library")[0]; got != "" {
+		t.Errorf("ring has the library %q", got)
+	}
+}
+
+func TestPerfRecordsTheFlagsThatChangeATime(t *testing.T) {
+	d := newDesk(t)
+	const line = "all_reduce_perf -b 1K -e 1K -g 2" + trial
+	for flags, want := range map[string]string{"": "", "-m 4": "aggregate=4", "-a 3 -z 2": "average=3 blocking=2", "-a 0 -G 5": "average=0 graph=5"} {
+		d.expect(line+" --csv out.csv "+flags, exit.OK)
+		if got := d.cells(d.get("out.csv"), "params", "config")[0]; got != want {
+			t.Errorf("%q was saved as %q", flags, got)
+		}
+	}
+	d.expect(line+" --csv base.csv", exit.OK)
+	d.expect(line+" --csv new.csv -a 2", exit.OK)
+	d.expect("compare base.csv new.csv --threshold 1000", exit.OK)
+	if !strings.Contains(d.stdout.String()+d.stderr.String(), "average in config: was the default, now 2") {
+		t.Errorf("compare printed\n%s%s", &d.stdout, &d.stderr)
+	}
 }

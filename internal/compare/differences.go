@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"tsbench/internal/names"
 	"tsbench/internal/sheet/display"
+	"tsbench/internal/tuning"
 	"tsbench/report"
 )
 
@@ -73,6 +75,11 @@ func note(list *[]string, what, before, now string) {
 func (c *contrast) setups(before, now *setup) {
 	note(&c.warnings, "device", before.device, now.device)
 	note(&c.warnings, "clock", before.clock, now.clock)
+	for _, key := range []string{names.ConfigAverage, names.ConfigBlocking, names.ConfigGraph} {
+		if before.clock == now.clock {
+			note(&c.warnings, key+" in config", cmp.Or(tuning.Value(before.config, key), "the default"), cmp.Or(tuning.Value(now.config, key), "the default"))
+		}
+	}
 	note(&c.differences, "host", before.host, now.host)
 	note(&c.differences, "driver", before.driver, now.driver)
 	note(&c.differences, "tsbench", before.version, now.version)
@@ -92,8 +99,8 @@ func (c *contrast) machines(before, now report.Machine) {
 	for _, name := range slices.Sorted(maps.Keys(now.Libraries)) {
 		note(&c.differences, name, before.Libraries[name], now.Libraries[name])
 	}
-	names := slices.Concat(slices.Collect(maps.Keys(before.Settings)), slices.Collect(maps.Keys(now.Settings)))
-	for _, name := range distinct(slices.Sorted(slices.Values(names))) {
+	settings := slices.Concat(slices.Collect(maps.Keys(before.Settings)), slices.Collect(maps.Keys(now.Settings)))
+	for _, name := range distinct(slices.Sorted(slices.Values(settings))) {
 		note(&c.differences, name, cmp.Or(before.Settings[name], "unset"), cmp.Or(now.Settings[name], "unset"))
 	}
 	note(&c.differences, "CPU", before.CPU, now.CPU)

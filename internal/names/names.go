@@ -14,6 +14,13 @@ const PairMatrix = "p2p"
 // NCCL is the algorithm that runs NCCL on unregistered buffers.
 const NCCL = "nccl"
 
+// The keys in a row's config that nccl-tests' -a, -z and -G set.
+const (
+	ConfigAverage  = "average"
+	ConfigBlocking = "blocking"
+	ConfigGraph    = "graph"
+)
+
 // IsNCCL reports whether an algorithm is NCCL, in any mode.
 func IsNCCL(algo string) bool {
 	return slices.Contains([]string{NCCL, "nccl-reg", "nccl-sym", "nccl-ce", "nccl-best"}, algo)

@@ -88,7 +88,11 @@ func (t *test) lines(at request.Site) (lines []line, err error) {
 		}
 	}
 	if !slices.ContainsFunc(lines, func(l line) bool { return l.Bytes > 0 }) {
-		return nil, exit.Usagef("every size rounds down to nothing, so nothing would be tested: raise -e to %d or more", partBytes*t.groupSize*t.groupSize)
+		cure := fmt.Sprintf("raise -e to %d or more", partBytes*t.groupSize*t.groupSize)
+		if t.traffic.file != nil {
+			cure = fmt.Sprintf("some pair in the matrix file needs %d bytes or more, once scaled", partBytes)
+		}
+		return nil, exit.Usagef("every size rounds down to nothing, so nothing would be tested: %s", cure)
 	}
 	return lines, nil
 }
@@ -104,6 +108,9 @@ func (t *test) templates(at request.Site) (templates []bench.Case, err error) {
 	}
 	if g := t.groups[0]; !strided(t.groups) {
 		at = at.With(fmt.Sprintf("spacing=%d:%d:%d", g.Stride, g.Run, g.Gap))
+	}
+	if t.loop.Aggregate > 1 {
+		at = at.With(fmt.Sprint("aggregate=", t.loop.Aggregate))
 	}
 	var byRoot [][]bench.Case
 	for root := first; root <= last; root++ {

@@ -116,6 +116,7 @@ func (p Program) ownFlags() *flags.List {
 	algo.Usage, algo.Default = "time one algorithm, by `NAME`, in place of NCCL", ""
 	l.Named("oversubscribe").Usage = "allow more ranks than GPUs"
 	expect.Flags(l)
+	l.Named("min-expected").Usage = "exit 7 if a row reaches under `PERCENT` of its expected speed"
 	return l
 }
 

@@ -61,6 +61,7 @@ func (p Program) Run(ctx context.Context, env *runner.Env, values flags.Values) 
 	case err != nil:
 	case t.launch.StartsProcesses():
 		err = env.Supervise(ctx, t.launch, q.Run)
+		t.status = statusOfRanks(err)
 	default:
 		waiting := t.noteLongWait(patience)
 		err = env.AsRank(ctx, t.launch, t.timeout, func(ctx context.Context) error {
@@ -141,6 +142,11 @@ func (t *test) conflict() error {
 		return exit.Usagef("-R %d and --algo %s each choose what is timed: leave one out", t.registration, algo)
 	case t.own["devices"] != "" && t.firstDevice >= 0:
 		return exit.Usagef("%s and --devices each choose the GPUs: leave one out", deviceVariable)
+	}
+	for _, name := range []string{"csv", "json"} {
+		if t.jsonPath != "" && t.own[name] != "" && output.SamePlace(t.jsonPath, t.own[name]) {
+			return exit.Usagef("-J and --%s both name %s, and their formats differ: give each a file of its own", name, t.jsonPath)
+		}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"tsbench/internal/exit"
+	"tsbench/internal/world"
 )
 
 // The exit statuses of nccl-tests.
@@ -24,6 +25,21 @@ func (t translated) Unwrap() error { return t.error }
 
 func withStatus(status exit.Code, err error) error {
 	return translated{exit.Errorf(status, "%w", err)}
+}
+
+// statusOfRanks returns the status by which the processes of --procs told apart a failure
+// that has one code in the job's verdict, or else 0.
+func statusOfRanks(verdict error) exit.Code {
+	var failed world.Failed
+	if code := exit.CodeOf(verdict); !errors.As(verdict, &failed) || code != exit.CannotRun && code != exit.Usage {
+		return 0
+	}
+	for _, status := range failed.Statuses {
+		if status == statusCUDA || status == statusNCCL || status == statusNotImplemented {
+			return status
+		}
+	}
+	return 0
 }
 
 // Translate gives an error nccl-tests' exit status in place of tsbench's code.

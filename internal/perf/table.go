@@ -10,6 +10,7 @@ import (
 
 	"github.com/montanaflynn/stats"
 
+	"tsbench/internal/backend"
 	"tsbench/internal/exit"
 	"tsbench/internal/names"
 	"tsbench/internal/output"
@@ -73,6 +74,7 @@ func (t *table) Close() error { return nil }
 
 // halfOf also gives the row nccl-tests' time in place of that of the slowest rank.
 func (t *table) halfOf(row *report.Row) half {
+	row.Config = display.Join(" ", row.Config, t.timingConfig())
 	if row.TimeUS == nil {
 		failure := display.OneLine(display.Join(": ", string(row.Status), row.Note))
 		t.unmeasured = cmp.Or(t.unmeasured, fmt.Errorf("%s at %d bytes: %s", t.Name, row.SizeBytes, failure))
@@ -89,6 +91,21 @@ func (t *table) halfOf(row *report.Row) half {
 	}
 	rates.Fill(row, t.Op(), c)
 	return half{timeUS: us, algBW: float64(c.Bytes) / us / 1e3, busBW: t.Op().BusBytes(c) / us / 1e3, wrong: row.Wrong}
+}
+
+// timingConfig lists the flags that change how a row is timed, where they are not the default.
+func (t *table) timingConfig() string {
+	var pairs []string
+	if t.average != meanOfThreads {
+		pairs = append(pairs, fmt.Sprint(names.ConfigAverage, "=", t.average))
+	}
+	if t.loop.Blocking != backend.NoBlocking {
+		pairs = append(pairs, fmt.Sprintf("%s=%d", names.ConfigBlocking, t.loop.Blocking))
+	}
+	if t.loop.GraphLaunches > 0 {
+		pairs = append(pairs, fmt.Sprint(names.ConfigGraph, "=", t.loop.GraphLaunches))
+	}
+	return strings.Join(pairs, " ")
 }
 
 // averageUS obeys -a. One of nccl-tests' threads has finished when the last of its GPUs has.
@@ -187,7 +204,14 @@ func (t *table) finish(outcome error) error {
 		t.halves = append(t.halves, half{failure: "not run"})
 		t.printLine()
 	}
-	if outcome != nil && (t.wrongRows == 0 || exit.CodeOf(outcome) != exit.Wrong) {
+	sizesRan := outcome == nil || t.wrongRows > 0 && exit.CodeOf(outcome) == exit.Wrong && t.unmeasured == nil
+	for sizesRan && t.next%len(t.lines) != 0 && t.line().Bytes == 0 {
+		t.printEmptyLine()
+	}
+	if outcome != nil && (!sizesRan || t.next != t.cycles*len(t.lines)) {
+		if t.wrongRows > 0 && exit.CodeOf(outcome) != exit.Wrong {
+			outcome = fmt.Errorf("%w; %d row(s) before that had wrong data", outcome, t.wrongRows)
+		}
 		t.printf("# error: %s\n", display.OneLine(outcome.Error()))
 		return exit.Worst(outcome, t.json.write(outcome))
 	}

@@ -45,7 +45,7 @@ func Supervise(ctx context.Context, c Command, size int, timeout time.Duration) 
 	alive, kill := context.WithCancel(context.Background())
 	defer kill()
 	var running sync.WaitGroup
-	brokenPipe := false
+	brokenPipe, statuses := false, make([]exit.Code, size)
 	for rank := range size {
 		child := exec.CommandContext(alive, c.Path, c.Args...)
 		child.Env = append(os.Environ(), fmt.Sprint(rankVariable, "=", rank), fmt.Sprint(sizeVariable, "=", size),
@@ -62,6 +62,7 @@ func Supervise(ctx context.Context, c Command, size int, timeout time.Duration) 
 		}
 		running.Go(func() {
 			_ = child.Wait() // its state says how it ended
+			statuses[rank] = exit.Code(child.ProcessState.ExitCode())
 			if status, ok := child.ProcessState.Sys().(syscall.WaitStatus); ok && rank == 0 {
 				brokenPipe = status.Signaled() && status.Signal() == syscall.SIGPIPE
 			}
@@ -80,8 +81,19 @@ func Supervise(ctx context.Context, c Command, size int, timeout time.Duration) 
 			return fmt.Errorf("writing standard output: %w", err)
 		}
 	}
-	return h.verdict
+	if h.verdict != nil {
+		return Failed{h.verdict, statuses}
+	}
+	return nil
 }
+
+// Failed is the verdict of a supervised job that did not end well.
+type Failed struct {
+	error
+	Statuses []exit.Code // with which the processes exited, by rank
+}
+
+func (f Failed) Unwrap() error { return f.error }
 
 type lockedWriter struct {
 	io.Writer
