@@ -256,8 +256,8 @@ func TestImportNeverTakesAnotherAlgorithmOrAFaultForNCCL(t *testing.T) {
 	if got := imported("out.log"); !strings.HasPrefix(got, "ring group=2 ") || !strings.HasSuffix(got, " slow:0") {
 		t.Errorf("--format nccl-tests was imported as %q", got)
 	}
-	if got := d.cells(d.get("imported.csv"), "library")[0]; got != "" {
-		t.Errorf("ring has the library %q", got)
+	if got := d.cells(d.get("imported.csv"), "ranks", "library")[0]; got != "4" {
+		t.Errorf("ring has the ranks and library %q", got)
 	}
 }
 

@@ -20,6 +20,9 @@ func (s *sweep) listedRanks() (all, group int) {
 			outside[d.Rank/per] = true
 		}
 	}
+	if s.timed.params != "" && len(s.devices) == processes*per { // tsbench's own groups may divide a process
+		return len(s.devices), len(slices.DeleteFunc(slices.Clone(s.devices), func(d device) bool { return d.Group != s.devices[0].Group }))
+	}
 	return processes * per, (processes - len(outside)) * per
 }
 
