@@ -200,7 +200,6 @@ func TestPerfAveragesThreadsAndSavesEachCycleAsARun(t *testing.T) {
 	if got := d.cells(d.get("imported.csv"), "op", "dtype", "size_bytes", "ranks", "in_place"); got[0] != "allreduce float32 8 2 false" {
 		t.Errorf("its own log was imported as %q", got)
 	}
-
 }
 
 func TestAnInterruptedRunStillReportsItsWrongData(t *testing.T) {
@@ -258,6 +257,14 @@ func TestImportNeverTakesAnotherAlgorithmOrAFaultForNCCL(t *testing.T) {
 	}
 	if got := d.cells(d.get("imported.csv"), "ranks", "library")[0]; got != "4" {
 		t.Errorf("ring has the ranks and library %q", got)
+	}
+	log := strings.ReplaceAll(d.get("out.log"), "AMD", "Any") // a device of that make would mean RCCL
+	for algo, want := range map[string]string{"nccl-sym": "nccl-sym NCCL", "nccl_mine.py": "nccl_mine.py"} {
+		d.put("out.log", strings.Replace(log, "algo ring", "algo "+algo, 1))
+		imported("out.log")
+		if got := d.cells(d.get("imported.csv"), "algo", "library")[0]; got != want {
+			t.Errorf("the algorithm and library are %q, want %q", got, want)
+		}
 	}
 }
 

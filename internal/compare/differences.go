@@ -75,8 +75,8 @@ func note(list *[]string, what, before, now string) {
 func (c *contrast) setups(before, now *setup) {
 	note(&c.warnings, "device", before.device, now.device)
 	note(&c.warnings, "clock", before.clock, now.clock)
-	for _, key := range []string{names.ConfigAverage, names.ConfigBlocking, names.ConfigGraph} {
-		if before.clock == now.clock {
+	if before.clock == now.clock {
+		for _, key := range []string{names.ConfigAverage, names.ConfigBlocking, names.ConfigGraph} {
 			note(&c.warnings, key+" in config", cmp.Or(tuning.Value(before.config, key), "the default"), cmp.Or(tuning.Value(now.config, key), "the default"))
 		}
 	}

@@ -47,7 +47,7 @@ func collectiveNamed(name string) (collective, bool) {
 	return collective{}, false
 }
 
-func names(list []collective) []string {
+func namesOf(list []collective) []string {
 	out := make([]string, len(list))
 	for i, c := range list {
 		out[i] = c.name

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"tsbench/internal/names"
 	"tsbench/report"
 )
 
@@ -174,7 +175,7 @@ func (s *sweep) describe(ranks int, opt Options) (report.Run, report.Row) {
 		Clock:   "stream", Variant: s.algo(), Fault: s.timed.fault,
 		Samples: 1, Inner: max(s.iters, 0), // the log has one mean over its iterations
 	}
-	if !strings.HasPrefix(row.Algo, "nccl") {
+	if !names.IsNCCL(row.Algo) {
 		row.Library = ""
 	}
 	if s.graph {

@@ -117,7 +117,7 @@ func (s *sweep) identify(opt Options) (collective, int, error) {
 		s.notef("the log lists %d ranks, so -g %d does not apply", ranks, opt.Ranks)
 	}
 	fit := fitting(ranks)
-	if hint, ok := collectiveNamed(s.mentioned); ok && slices.Contains(names(fit), hint.name) {
+	if hint, ok := collectiveNamed(s.mentioned); ok && slices.Contains(namesOf(fit), hint.name) {
 		fit = []collective{hint}
 	}
 	switch {
@@ -125,7 +125,7 @@ func (s *sweep) identify(opt Options) (collective, int, error) {
 		return collective{}, 0, misfit(candidates, stated, ranks)
 	case len(fit) > 1:
 		return collective{}, 0, fmt.Errorf("the log does not name its collective, and the figures fit %s: choose with --collective",
-			strings.Join(names(fit), " and "))
+			strings.Join(namesOf(fit), " and "))
 	case !stated:
 		s.notef("inferred the collective: %s", fit[0].name)
 	}

@@ -138,7 +138,7 @@ func tooLarge(name string) error {
 func (o Options) validate() error {
 	if _, ok := collectiveNamed(o.Collective); !ok && o.Collective != "" {
 		return exit.Usagef("--collective %q is not a test of nccl-tests: choose from %s",
-			o.Collective, strings.Join(names(collectives()), ", "))
+			o.Collective, strings.Join(namesOf(collectives()), ", "))
 	}
 	if o.Ranks < 0 || o.Ranks > MaxRanks {
 		return exit.Usagef("-g %d is out of range: give 1 to %d ranks", o.Ranks, MaxRanks)

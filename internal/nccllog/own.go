@@ -5,6 +5,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"tsbench/internal/names"
 )
 
 // timed is what a log of tsbench's own says was timed in NCCL's place. It is empty for
@@ -44,11 +46,11 @@ func (r *textReader) readOwnLine(writer, text string) bool {
 // algo is the algorithm's name in a row. A trial on the CPU has no NCCL.
 func (s *sweep) algo() string {
 	switch algo := s.timed.algo; {
-	case strings.ContainsAny(algo, "./"): // a plug-in
+	case names.IsPlugin(algo):
 		return path.Base(algo)
 	case s.onCPU:
 		return cmp.Or(strings.ToLower(algo), "auto")
 	default:
-		return cmp.Or(strings.ToLower(algo), "nccl")
+		return cmp.Or(strings.ToLower(algo), names.NCCL)
 	}
 }

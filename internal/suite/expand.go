@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"tsbench/internal/flags"
+	"tsbench/internal/names"
 )
 
 // An expander multiplies a file's lists into cases.
@@ -113,7 +114,7 @@ func (x *expander) variants(cmd *Command, choices []choice) []block {
 			variants = append(variants, x.presets[i].block)
 		case isPreset:
 		case slices.ContainsFunc(cmd.algorithms(), func(known string) bool { return flags.Fold(known) == flags.Fold(name) }),
-			strings.ContainsAny(name, "./"): // a plug-in's file, which the command checks
+			names.IsPlugin(name): // the command checks its file
 			plain = append(plain, name)
 		case len(x.problems.list) <= maxProblems:
 			x.problems.addf(algos[0].line, "%s has no algorithm or preset %q: %s",
