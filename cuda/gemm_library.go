@@ -35,6 +35,8 @@ func (p *program) loadLibraryGemm(g plan.Gemm) func(driver.Stream) {
 	if p.keep(err) && p.blas == 0 {
 		p.blas, err = library.Open()
 		p.keep(err)
+	}
+	if p.err == nil && p.blasWorkspace == 0 {
 		p.blasWorkspace = p.allocate(cublas.WorkspaceBytes)
 	}
 	problem := cublas.Problem{Type: libraryType(g.Type), Result: libraryType(plan.ResultType(g.Type)), N: g.N, K: g.K, KN: g.KN,

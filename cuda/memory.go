@@ -1,6 +1,10 @@
 package cuda
 
 import (
+	"fmt"
+
+	"github.com/docker/go-units"
+
 	"tsbench/cuda/internal/driver"
 	"tsbench/internal/plan"
 )
@@ -12,6 +16,22 @@ func (d *device) Free() int64 {
 	d.do(d.api.MemGetInfo(&free, &total), "reading the free memory")
 	each := free / int64(d.backend.sharing)
 	return each - min(keptForEachRank, each/4)
+}
+
+// agreeOnRoomForLibrary keeps a program from capturing NCCL's calls while any rank's GPU is full. NCCL makes
+// a stream for each such call, and driver 580 can crash in cuStreamCreate once that has run out of memory.
+func (p *program) agreeOnRoomForLibrary() error {
+	const neededBytes = 32 << 20
+	if !p.library {
+		return nil
+	}
+	var free, total int64
+	if p.do(p.api.MemGetInfo(&free, &total), "reading the free memory") && free < neededBytes {
+		p.refusal = fmt.Errorf("the GPU is out of memory: NCCL's calls need %s, and %s is free; another program may be using the GPU",
+			units.BytesSize(neededBytes), units.BytesSize(float64(free)))
+		p.keep(p.refusal)
+	}
+	return p.agreeToRetry()
 }
 
 func (d *device) Reserve(bytes int64) error {

@@ -145,6 +145,9 @@ func (p *program) Prepare(calls int) error {
 }
 
 func (p *program) capture(calls int) error {
+	if err := p.agreeOnRoomForLibrary(); err != nil {
+		return err
+	}
 	var graph driver.Graph
 	var ready driver.GraphExec
 	if p.do(p.api.StreamBeginCapture(p.stream, driver.CaptureRelaxed), "starting a graph") {

@@ -39,6 +39,7 @@ type Machine struct {
 	objects  map[uintptr]*object
 	regions  []*region
 	cliques  map[uint64]*clique // by NCCL's id
+	crowded  map[int]int64      // the bytes that another program holds, by GPU
 	faults   []string
 	launches int
 }
@@ -81,7 +82,7 @@ func (m *Machine) Process(visible ...int) *Process {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.objects == nil {
-		m.objects, m.cliques = map[uintptr]*object{}, map[uint64]*clique{}
+		m.objects, m.cliques, m.crowded = map[uintptr]*object{}, map[uint64]*clique{}, map[int]int64{}
 	}
 	return &Process{Machine: m, visible: visible, contexts: map[int]*context{}, threads: map[int]*thread{}}
 }

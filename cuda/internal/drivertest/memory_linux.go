@@ -41,7 +41,7 @@ func (p *Process) add(t *thread, kind string, at driver.Pointer, bytes int64) *r
 
 // free is the memory that no process has taken on a GPU.
 func (m *Machine) free(gpu int) int64 {
-	free := int64(memoryBytes)
+	free := memoryBytes - m.crowded[gpu]
 	for _, r := range m.regions {
 		if r.kind == onGPU && r.context.gpu == gpu {
 			free -= r.Bytes
@@ -53,6 +53,18 @@ func (m *Machine) free(gpu int) int64 {
 		}
 	}
 	return free
+}
+
+// Crowd has another program take all but left bytes of a GPU's free memory, until leave is called.
+func (m *Machine) Crowd(gpu int, left int64) (leave func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.crowded[gpu] += m.free(gpu) - left
+	return func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.crowded, gpu)
+	}
 }
 
 // remove takes away the one region of this process that matches.

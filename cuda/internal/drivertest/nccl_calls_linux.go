@@ -37,6 +37,7 @@ func (r Range) holds(part Range) bool {
 func (b *build) queue(c nccl.Comm, s stream, body func(*communicator) []Range) nccl.Result {
 	return nccl.Result(b.call("calling NCCL", func(t *thread) {
 		comm := find(t, "communicator", c).comm
+		require(t.capture == nil || b.free(t.context.gpu) >= 2<<20, "capturing makes a stream, which can crash the driver on a full GPU")
 		ranges := body(comm)
 		for _, r := range ranges {
 			require(b.reach(t, r).context == t.context, "a buffer is on another GPU")
