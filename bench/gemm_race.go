@@ -64,14 +64,18 @@ func (t *trial) chooseKernels(e *entry) error {
 		if len(plans) < 2 {
 			continue
 		}
-		best, known := t.heuristics[question]
-		if !known {
-			var err error
-			if best, err = t.raceKernels(e, plans); err != nil {
-				return err
-			}
+		if best, known := t.heuristics[question]; known {
+			e.candidates[i].plan = plans[best]
+			continue
 		}
-		if e.candidates[i].plan = plans[max(best, 0)]; question != "" && best >= 0 {
+		best, refusals, err := t.raceKernels(e, plans)
+		if err != nil {
+			return err
+		}
+		e.candidates[i].plan = plans[max(best, 0)]
+		if len(refusals) > 0 {
+			e.lost = append(e.lost, fmt.Errorf("%d of %s's GEMM kernels: %w", len(refusals), c.name, refusals[0]))
+		} else if question != "" && best >= 0 {
 			t.heuristics[question] = best
 		}
 	}
@@ -90,20 +94,25 @@ func libraryQuestion(p *plan.Program) (question string) {
 	return question
 }
 
-// raceKernels returns the index of the fastest plan, or -1 if the first cannot be loaded.
-func (t *trial) raceKernels(e *entry, plans []*plan.Program) (best int, err error) {
+// raceKernels returns the index of the fastest plan, or -1 if none ran, and why any failed to load.
+func (t *trial) raceKernels(e *entry, plans []*plan.Program) (best int, refusals []error, err error) {
 	var order []int
 	times, batch := make([]time.Duration, len(plans)), 0
 	for i, p := range plans {
-		if times[i], err = t.timeKernel(e, p, &batch); errors.As(err, new(refusal)) && t.ctx.Err() == nil {
+		if times[i], err = t.timeKernel(e, p, &batch); errors.As(err, new(backend.Unavailable)) {
 			break // cuBLASLt has no more heuristics
-		} else if err != nil {
-			return 0, err
 		}
-		order = append(order, i)
+		switch {
+		case errors.As(err, new(refusal)) && t.ctx.Err() == nil:
+			refusals = append(refusals, err)
+		case err != nil:
+			return 0, nil, err
+		default:
+			order = append(order, i)
+		}
 	}
 	if len(order) == 0 {
-		return -1, nil
+		return -1, refusals, nil
 	}
 	byTime := func(a, b int) int { return cmp.Compare(times[a], times[b]) }
 	slices.SortStableFunc(order, byTime)
@@ -113,13 +122,13 @@ func (t *trial) raceKernels(e *entry, plans []*plan.Program) (best int, err erro
 		for _, i := range final {
 			again, err := t.timeKernel(e, plans[i], &batch)
 			if err != nil {
-				return 0, err
+				return 0, nil, err
 			}
 			times[i] += again
 		}
 	}
 	slices.Sort(final)
-	return slices.MinFunc(final, byTime), nil
+	return slices.MinFunc(final, byTime), refusals, nil
 }
 
 // finalOf returns the kernels that run again, in the order that they first ran, and how often they do.

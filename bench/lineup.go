@@ -54,6 +54,7 @@ type entry struct {
 	status report.Status // empty until it is finished
 	wrong  *int64
 	notes  []string
+	lost   []error // why candidates or kernels that this machine has could not run
 }
 
 // operations is how many one of e's batches makes.

@@ -82,9 +82,7 @@ func (t *trial) race(e *entry) error {
 	if r.winner.plan != whole.plan {
 		e.config = fmt.Sprintf("blocks=%d", r.winner.plan.Slices())
 	}
-	for _, refused := range r.refusals {
-		e.notes = append(e.notes, "left out "+refused.Error())
-	}
+	e.lost = append(e.lost, r.refusals...)
 	return nil
 }
 

@@ -113,7 +113,11 @@ func (t *trial) blankRow(e *entry) report.Row {
 func (t *trial) row(e *entry) report.Row {
 	row := t.blankRow(e)
 	row.Status, row.Wrong = e.status, e.wrong
-	notes := slices.Clone(e.notes)
+	var notes []string
+	for _, reason := range e.lost {
+		notes = append(notes, "left out "+reason.Error())
+	}
+	notes = append(notes, e.notes...)
 	if e.chosen.plan != nil {
 		if e.chosen.plan.ViaHost() && !t.NoPeers && e.chosen.name != ops.Staged { // the flag or the name would say so
 			notes = append(notes, "through pinned host memory")
