@@ -25,9 +25,10 @@ func (g grain) tile(bytes int64, ctas int) int64 {
 // sharedGPUTile is the tile for a member's direct moves where ranks share a GPU. largest is the
 // most bytes that any member moves, and fenced says that this one writes to a peer.
 //
-// Small calls are faster on half of the CTAs, above all where each CTA ends with a fence.
+// Small calls are faster on half of the CTAs, above all where each CTA ends with a fence. A sum of over
+// two sources is up to 8% faster as one long tile than as two, each of which may end with a short round of loads.
 func sharedGPUTile(moves []plan.Move, largest int64, ctas int, fenced bool) int64 {
-	const minCopyTile, smallSumTile, smallFencedBytes = 16 << 10, 8 << 10, 64 << 10
+	const minCopyTile, smallSumTile, longSumTile, smallFencedBytes = 16 << 10, 8 << 10, 64 << 10, 64 << 10
 	g, half := loadStoreGrain(), max(1, ctas/2)
 	if len(moves) == 0 {
 		return g.minBytes
@@ -38,6 +39,8 @@ func sharedGPUTile(moves []plan.Move, largest int64, ctas int, fenced bool) int6
 		ctas = half
 	case !fenced && sources == 1:
 		g.minBytes = minCopyTile
+	case sources > 2:
+		g.maxBytes = longSumTile
 	}
 	// Each move's last tile may be short, which must not give some CTA one tile more.
 	tile := g.tile(largest, ctas)

@@ -16,6 +16,9 @@ func TestTilesOnASharedGPU(t *testing.T) {
 		{"allgather", "pull", 4, 256, 16, 16},
 		{"reducescatter", "pull", 4, 512, 16, 8},
 		{"reducescatter", "pull", 4, 4096, 32, 32},
+		{"reducescatter", "pull", 4, 5120, 32, 40},
+		{"reducescatter", "pull", 2, 5120, 66, 20},
+		{"reducescatter", "pull", 4, 16384, 33, 32}, // the CTAs race for these
 		{"allreduce", "two-shot", 4, 1024, 16, 16},
 		{"allreduce", "two-shot", 4, 2048, 32, 16},
 		{"allreduce", "two-shot", 8, 512, 8, 8},
