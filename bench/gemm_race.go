@@ -96,19 +96,24 @@ func libraryQuestion(p *plan.Program) (question string) {
 
 // raceKernels returns the index of the fastest plan, or -1 if none ran, and why any failed to load.
 func (t *trial) raceKernels(e *entry, plans []*plan.Program) (best int, refusals []error, err error) {
-	var order []int
+	var order []int // of the plans that are still in the race
 	times, batch := make([]time.Duration, len(plans)), 0
-	for i, p := range plans {
-		if times[i], err = t.timeKernel(e, p, &batch); errors.As(err, new(backend.Unavailable)) {
-			break // cuBLASLt has no more heuristics
+	heat := func(i int) error {
+		took, err := t.timeKernel(e, plans[i], &batch)
+		times[i] += took
+		if errors.As(err, new(refusal)) && !errors.As(err, new(backend.Unavailable)) && t.ctx.Err() == nil {
+			refusals, order = append(refusals, err), slices.DeleteFunc(order, func(other int) bool { return other == i })
+			return nil
 		}
-		switch {
-		case errors.As(err, new(refusal)) && t.ctx.Err() == nil:
-			refusals = append(refusals, err)
-		case err != nil:
+		return err
+	}
+	for i := range plans {
+		order = append(order, i)
+		if err := heat(i); errors.As(err, new(backend.Unavailable)) {
+			order = order[:len(order)-1]
+			break // cuBLASLt has no more heuristics
+		} else if err != nil {
 			return 0, nil, err
-		default:
-			order = append(order, i)
 		}
 	}
 	if len(order) == 0 {
@@ -120,12 +125,14 @@ func (t *trial) raceKernels(e *entry, plans []*plan.Program) (best int, refusals
 	for range rounds {
 		slices.Reverse(final)
 		for _, i := range final {
-			again, err := t.timeKernel(e, plans[i], &batch)
-			if err != nil {
+			if err := heat(i); err != nil {
 				return 0, nil, err
 			}
-			times[i] += again
 		}
+		final = slices.DeleteFunc(final, func(i int) bool { return !slices.Contains(order, i) })
+	}
+	if len(final) == 0 {
+		return append(order, -1)[0], refusals, nil
 	}
 	slices.Sort(final)
 	return slices.MinFunc(final, byTime), refusals, nil

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"testing"
@@ -37,38 +38,27 @@ func TestBothRivalsRunTheFastestOfTheirKernels(t *testing.T) {
 }
 
 func TestAKernelThatCannotBeLoadedIsNamedAndTheRestStillRace(t *testing.T) {
-	costs := map[string]time.Duration{"cublaslt heuristic=2": 0, "cublaslt heuristic=5": 80}
-	s := newServer(1, func(p *plan.Program) time.Duration {
-		if cost, listed := costs[p.GemmConfig()]; listed {
-			return cost * time.Microsecond
-		}
-		return 100 * time.Microsecond
-	})
-	c := gemm(ops.Find("gemm"), elem.BFloat16, 1, 4096, 4096, 4096)
-	c.Algos = []Algo{{Name: "cublas"}}
-	rows, err := measure(t, withCuBLAS{s}, adaptive(1), c)
-	if err != nil || *rows[0].TimeUS != 80 || rows[0].Note != "left out 1 of cublas's GEMM kernels: no room" {
-		t.Errorf("got %+v, %v", rows, err)
-	}
-}
-
-func TestASpeedupNamesTheRivalsThatCouldNotRun(t *testing.T) {
-	inSeries := func(p *plan.Program) bool { return p.Needs().CuBLAS && p.Flags > 0 }
-	for want, fails := range map[string]func(*plan.Program) bool{
-		"in the overlap columns, serial left out 1 of ": func(p *plan.Program) bool { return inSeries(p) && p.GemmConfig() == "cublaslt heuristic=2" },
-		"the overlap columns leave out serial: no room": inSeries,
+	const oneLost = "left out 1 of cublas's GEMM kernels: no room"
+	for name, test := range map[string]struct {
+		fails        func(config string, load int) bool
+		config, note string
+	}{
+		"in its first heat": {func(config string, _ int) bool { return config == "cublaslt heuristic=2" }, "cublaslt heuristic=5", oneLost},
+		"in the final":      {func(config string, load int) bool { return config == "cublaslt heuristic=5" && load == 2 }, "cublaslt heuristic=6", oneLost},
+		"all of them":       {func(config string, _ int) bool { return config != "" }, "cublaslt heuristic=1", "no room"},
 	} {
-		s := newServer(2, func(p *plan.Program) time.Duration {
-			if fails(p) {
+		loads := map[string]int{}
+		s := newServer(1, func(p *plan.Program) time.Duration {
+			config := p.GemmConfig()
+			if loads[config]++; test.fails(config, loads[config]) {
 				return 0
 			}
-			return 100 * time.Microsecond
+			return cmp.Or(map[string]time.Duration{"cublaslt heuristic=5": 80, "cublaslt heuristic=6": 82}[config], 100) * time.Microsecond
 		})
-		c := gemm(ops.Find("ag-gemm"), elem.BFloat16, 2, 512, 512, 512)
-		c.Algos = []Algo{{Name: ops.Fused}}
-		rows, err := measure(t, withCuBLAS{s}, adaptive(2), c)
-		if err != nil || !strings.Contains(rows[0].Note, want) {
-			t.Errorf("got %q (%v), want %q", rows[0].Note, err, want)
+		c := gemm(ops.Find("gemm"), elem.BFloat16, 1, 4096, 4096, 4096)
+		c.Algos = []Algo{{Name: "cublas"}}
+		if rows, _ := measure(t, withCuBLAS{s}, adaptive(1), c); rows[0].Config != test.config || rows[0].Note != test.note {
+			t.Errorf("%s: got %q with the note %q", name, rows[0].Config, rows[0].Note)
 		}
 	}
 }

@@ -64,6 +64,14 @@ func (e *entry) end(status report.Status, reason error) {
 	e.status, e.notes = status, append(e.notes, reason.Error())
 }
 
+// leftOut returns a note for each candidate that e lost.
+func (e *entry) leftOut() (notes []string) {
+	for _, reason := range e.lost {
+		notes = append(notes, "left out "+reason.Error())
+	}
+	return notes
+}
+
 // lineUp plans each of a case's algorithms, or finds why it must be skipped. It
 // returns the heap that they need together, which is 0 if none can run.
 func (r *rank) lineUp(c Case) (entries []*entry, heap int64) {
@@ -95,12 +103,15 @@ func (r *rank) lineUp(c Case) (entries []*entry, heap int64) {
 			}
 		}
 		switch {
-		case largest == nil:
-			return entries, 0
+		case largest == nil || running(entries)[0].part != asked: // parts are of no use alone
+			return entries[:len(c.Algos)], 0
 		case heap <= r.free:
 			return entries, heap
+		case largest.part == asked:
+			largest.end(report.StatusSkipped, r.tooBig(heap))
+		default: // the rows' notes name the parts that fail
+			largest.end(report.StatusError, r.tooBig(heap))
 		}
-		largest.end(report.StatusSkipped, r.tooBig(heap))
 	}
 }
 
@@ -190,7 +201,9 @@ func (r *rank) enter(c Case, e *entry, algorithm ops.Algorithm, data int64) erro
 	}
 	room := plan.Arrange(r.roomiest(p), data).Private.Bytes
 	if data+room > r.free {
-		return r.tooBig(data + room)
+		err := r.tooBig(data + room)
+		e.lost = append(e.lost, fmt.Errorf("%s: %w", algorithm.Name, err))
+		return err
 	}
 	e.candidates = append(e.candidates, candidate{algorithm.Name, p, algorithm.Library})
 	return nil

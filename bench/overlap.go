@@ -91,21 +91,22 @@ func (t *trial) fillOverlap(row *report.Row) string {
 	if slices.ContainsFunc(t.entries, func(e *entry) bool { return e.timings.restricted }) {
 		restricted = "beside communication, cuBLASLt ran a later heuristic, since its first could not start on a shared GPU"
 	}
-	return display.Join("; ", t.fillFromParts(row), restricted, t.shortfallOfParts())
+	return display.Join("; ", t.fillFromParts(row), restricted, t.shortfallsOfParts())
 }
 
-// shortfallOfParts names a part that failed, or lost a candidate. It has no row that would say so.
-func (t *trial) shortfallOfParts() string {
+// shortfallsOfParts names the parts that failed, or lost a candidate. They have no rows that would say so.
+func (t *trial) shortfallsOfParts() string {
+	var notes []string
 	for _, e := range t.entries {
 		switch {
 		case e.part == asked:
 		case e.status == report.StatusError:
-			return fmt.Sprintf("the overlap columns leave out %s: %s", e.part.of(e.Name), strings.Join(e.notes, "; "))
+			notes = append(notes, fmt.Sprintf("the overlap columns leave out %s: %s", e.part.of(e.Name), strings.Join(e.notes, "; ")))
 		case len(e.lost) > 0:
-			return fmt.Sprintf("in the overlap columns, %s left out %v", e.part.of(e.Name), e.lost[0])
+			notes = append(notes, fmt.Sprintf("in the overlap columns, %s %s", e.part.of(e.Name), strings.Join(e.leftOut(), "; ")))
 		}
 	}
-	return ""
+	return strings.Join(notes, "; ")
 }
 
 // fillFromParts returns a note if it leaves a column empty.

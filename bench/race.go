@@ -100,8 +100,9 @@ func (r *race) withBlocks(c candidate, count int) (candidate, bool) {
 
 func (r *race) enter(c candidate) error {
 	once, err := r.time(c.plan)
+	var lacking backend.Unavailable
 	switch {
-	case errors.As(err, new(backend.Unavailable)):
+	case errors.As(err, &lacking) && !lacking.ForMemory:
 		r.unavailable = cmp.Or(r.unavailable, err)
 	case errors.As(err, new(refusal)) && r.ctx.Err() == nil:
 		r.refusals = append(r.refusals, fmt.Errorf("%s: %w", c.name, err))

@@ -114,8 +114,8 @@ func (t *trial) row(e *entry) report.Row {
 	row := t.blankRow(e)
 	row.Status, row.Wrong = e.status, e.wrong
 	var notes []string
-	for _, reason := range e.lost {
-		notes = append(notes, "left out "+reason.Error())
+	if e.status != report.StatusError && e.status != report.StatusSkipped { // which have their own reason
+		notes = e.leftOut()
 	}
 	notes = append(notes, e.notes...)
 	if e.chosen.plan != nil {

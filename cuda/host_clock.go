@@ -141,6 +141,9 @@ func (p *program) rotation() (next, restore func()) {
 }
 
 func (p *program) captureLoop(loop backend.Loop, next func()) (ready driver.GraphExec) {
+	if !p.keep(p.agreeOnRoomForLibrary()) {
+		return 0
+	}
 	var graph driver.Graph
 	if p.do(p.api.StreamBeginCapture(p.stream, driver.CaptureRelaxed), "starting a graph") {
 		for i := 0; i < loop.Iterations && p.err == nil; i++ {

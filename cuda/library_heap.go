@@ -29,14 +29,15 @@ type libraryHeap struct {
 // enterLibraryHeap moves a program to NCCL's heap, with the data that the first holds now.
 // It is collective.
 func (p *program) enterLibraryHeap(api *nccl.API) error {
-	if p.libraryHeap.api == nil {
-		p.libraryHeap = p.allocateLibraryHeap(api)
+	need := p.layout.Private.End()
+	if err := p.growLibraryHeap(api, need); err != nil {
+		return err
 	}
 	heap := p.libraryHeap
 	if heap.err != nil {
 		return heap.err
 	}
-	if need := p.layout.Private.End(); need > heap.bytes {
+	if need > heap.bytes {
 		return fmt.Errorf("registered buffers need another %s for each rank, and %s was free",
 			units.BytesSize(float64(need)), units.BytesSize(float64(heap.bytes)))
 	}
@@ -50,17 +51,36 @@ func (p *program) enterLibraryHeap(api *nccl.API) error {
 	return nil
 }
 
-// allocateLibraryHeap takes less than the first heap's size where memory is short, so that
-// the smaller cases can still run. It leaves room for communicators.
-func (d *device) allocateLibraryHeap(api *nccl.API) libraryHeap {
+// growLibraryHeap allocates the heap on first use. It takes less than the first heap's size where memory is
+// short, so that the smaller cases can still run, and leaves room for communicators. A heap that failed or
+// is too small is replaced once there is room, unless a loaded program is using it.
+func (d *device) growLibraryHeap(api *nccl.API, need int64) error {
 	const granule = 2 << 20
+	if old := d.libraryHeap; old.api != nil && old.err == nil && need <= old.bytes || d.libraryHeapInUse() {
+		return nil
+	}
 	free, err := world.Gather(d.world, d.Free())
 	if err != nil {
-		return libraryHeap{api: api, err: err}
+		return err
 	}
 	heap := libraryHeap{api: api, bytes: max(granule, min(plan.RoundUp(d.heapBytes, granule), slices.Min(free)*3/4/granule*granule))}
+	if d.libraryHeap.api != nil && heap.bytes < need {
+		return nil
+	}
+	d.endRegistrations()
+	d.freeLibraryHeap()
 	heap.err = world.Agree(d.world, api.Check(api.Registration.MemAlloc(&heap.at, heap.bytes), "allocating memory from NCCL"))
-	return heap
+	d.libraryHeap = heap
+	return nil
+}
+
+func (d *device) libraryHeapInUse() bool {
+	for p := range d.programs {
+		if p.base != d.heap {
+			return true
+		}
+	}
+	return false
 }
 
 // freeLibraryHeap must follow the end of the communicators that registered it.
@@ -74,11 +94,8 @@ func (d *device) freeLibraryHeap() {
 // write fills or poisons a span in every heap that a loaded program uses.
 func (d *device) write(mode patternMode, s backend.Span) {
 	d.pattern(mode, s, d.address(s.Offset))
-	for p := range d.programs {
-		if p.base != d.heap && s.End() <= d.libraryHeap.bytes {
-			d.pattern(mode, s, p.base.Plus(s.Offset))
-			return
-		}
+	if d.libraryHeapInUse() && s.End() <= d.libraryHeap.bytes {
+		d.pattern(mode, s, d.libraryHeap.at.Plus(s.Offset))
 	}
 }
 

@@ -92,7 +92,7 @@ func TestAModeThatNCCLLacksCostsOnlyItsRow(t *testing.T) {
 			rows := runLibrary(t, test.NCCL, 4, libraryCase(test.op, cmp.Or(test.t, elem.Float16), modes...))
 			best := rows[len(rows)-1]
 			chosen := slices.IndexFunc(modes[:4], func(a bench.Algo) bool { return a.Name == best.Chosen })
-			if chosen < 0 || best.Note != "" || best.VsNCCL == nil || best.VsNCCLBest == nil {
+			if noted := best.Note != ""; chosen < 0 || noted != test.NoMemory || best.VsNCCL == nil || best.VsNCCLBest == nil {
 				t.Fatalf("nccl-best is %+v", best)
 			}
 			wantRows(t, rows, append(test.want, test.want[chosen])...)

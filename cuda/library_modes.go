@@ -30,7 +30,9 @@ func (p *program) chooseLibrary() error {
 		err = p.agreeOnSettings(api, err)
 	}
 	if err == nil && s.Mode != plan.Unregistered {
-		err = p.enterLibraryHeap(api)
+		if err = p.enterLibraryHeap(api); err != nil && p.ctx.Err() == nil {
+			return backend.Unavailable{Reason: err.Error(), ForMemory: true}
+		}
 	} else if err == nil && p.standsInForNCCLTests() && api.Registration != nil {
 		_ = p.enterLibraryHeap(api) // the first heap serves where a second does not fit
 	}

@@ -27,9 +27,8 @@ func (p *program) agreeOnRoomForLibrary() error {
 	}
 	var free, total int64
 	if p.do(p.api.MemGetInfo(&free, &total), "reading the free memory") && free < neededBytes {
-		p.refusal = fmt.Errorf("the GPU is out of memory: NCCL's calls need %s, and %s is free; another program may be using the GPU",
-			units.BytesSize(neededBytes), units.BytesSize(float64(free)))
-		p.keep(p.refusal)
+		p.keep(fmt.Errorf("the GPU is out of memory: NCCL's calls need %s, and %s is free; another program may be using the GPU",
+			units.BytesSize(neededBytes), units.BytesSize(float64(free))))
 	}
 	return p.agreeToRetry()
 }

@@ -2,7 +2,10 @@ package backend
 
 // Unavailable is an error of Load, on every rank alike, which says that this machine or its
 // libraries cannot run the program as asked. The device stays usable.
-type Unavailable struct{ Reason string }
+type Unavailable struct {
+	Reason    string
+	ForMemory bool // it could run if more memory were free
+}
 
 func (u Unavailable) Error() string { return u.Reason }
 
