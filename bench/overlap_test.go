@@ -1,15 +1,12 @@
 package bench
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
 
-	"tsbench/internal/backend"
 	"tsbench/internal/elem"
 	"tsbench/internal/plan"
-	"tsbench/internal/world"
 	"tsbench/ops"
 	"tsbench/report"
 )
@@ -31,24 +28,6 @@ func TestASpeedupNamesEveryRivalThatCouldNotRun(t *testing.T) {
 	}
 }
 
-// cramped gives each rank so many bytes.
-type cramped struct {
-	backend.Backend
-	free int64
-}
-
-func (c cramped) Open(ctx context.Context, w world.World, opts backend.Options) (backend.Device, error) {
-	d, err := c.Backend.Open(ctx, w, opts)
-	return crampedDevice{d, c.free}, err
-}
-
-type crampedDevice struct {
-	backend.Device
-	free int64
-}
-
-func (d crampedDevice) Free() int64 { return d.free }
-
 func TestARowIsSkippedOrSaysWhichOfItsRivalsDidNotFit(t *testing.T) {
 	for _, test := range []struct {
 		op         string
@@ -61,9 +40,10 @@ func TestARowIsSkippedOrSaysWhichOfItsRivalsDidNotFit(t *testing.T) {
 		{"ag-gemm", 256, 1536 << 10, report.StatusUnchecked, "the overlap columns leave out serial's communication alone: each rank needs"},
 	} {
 		s := newServer(2, func(*plan.Program) time.Duration { return 100 * time.Microsecond })
+		s.free = test.free
 		c := gemm(ops.Find(test.op), elem.BFloat16, 2, test.side, test.side, test.side)
 		c.Algos = []Algo{{Name: ops.Fused}}
-		if rows, _ := measure(t, withCuBLAS{cramped{s, test.free}}, adaptive(2), c); rows[0].Status != test.status || !strings.Contains(rows[0].Note, test.note) {
+		if rows, _ := measure(t, withCuBLAS{s}, adaptive(2), c); rows[0].Status != test.status || !strings.Contains(rows[0].Note, test.note) {
 			t.Errorf("%+v: got %s: %s", test, rows[0].Status, rows[0].Note)
 		}
 	}

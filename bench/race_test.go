@@ -26,10 +26,11 @@ type server struct {
 	backend.Backend
 	cost  func(*plan.Program) time.Duration
 	spent *[]time.Duration // by rank 0, in each program
+	free  int64            // bytes for each rank
 }
 
 func newServer(ranks int, cost func(*plan.Program) time.Duration) server {
-	return server{host.New(ranks), cost, new([]time.Duration)}
+	return server{host.New(ranks), cost, new([]time.Duration), 64 << 30}
 }
 
 func (s server) Info() backend.Info {
@@ -49,7 +50,7 @@ type serverDevice struct {
 	rank   plan.Rank
 }
 
-func (serverDevice) Free() int64         { return 64 << 30 }
+func (d serverDevice) Free() int64       { return d.server.free }
 func (serverDevice) Reserve(int64) error { return nil }
 func (serverDevice) Fill(backend.Span)   {}
 
